@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from kitcat_mail.learn.arrays import Floats, Mask
-from kitcat_mail.learn.calibration import calibrate_scores, score_trial
+from kitcat_mail.learn.calibration import Guesses, calibrate_scores, score_trial
 from kitcat_mail.learn.dataset import Dataset
 from kitcat_mail.learn.growing import grow_trees
 from kitcat_mail.learn.model import Clause, Draft, Trial, firing, highest, with_evidence
@@ -22,7 +22,10 @@ from kitcat_mail.rules import Calibration, Kind
 from kitcat_mail.rules.confidence import vote_score
 
 _DICTIONARY_SIZE = 500
-_GUESS = Calibration(score=0.5, rival=-0.3, offset=0.5)
+_GUESSES = Guesses(
+    steady=Calibration(score=0.5, rival=-0.3, offset=0.5),
+    drifting=Calibration(score=0.6, rival=-0.3, offset=-0.25),
+)
 _ABSTENTION = Clause((), value=0.0)  # keeps a tree that never says yes among the voters
 
 
@@ -69,7 +72,7 @@ class Vote:
         return score_trial(np.array(scores).T, self._data.members[rows])
 
     def draft(self, trial: Trial) -> Draft:
-        return Draft(self._clauses, Kind.CONFIDENCE, calibrate_scores(trial, _GUESS))
+        return Draft(self._clauses, Kind.CONFIDENCE, calibrate_scores(trial, self._data, _GUESSES))
 
 
 def _resample(weights: Floats, errors: Floats, random: np.random.Generator) -> Floats:

@@ -1,14 +1,33 @@
 """Fits confidences to how often held-out mail was sorted rightly."""
 
+from typing import NamedTuple
+
 import numpy as np
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from kitcat_mail.learn.arrays import Floats, Mask
+from kitcat_mail.learn.dataset import Dataset
+from kitcat_mail.learn.holdout import holds_out_newest
 from kitcat_mail.learn.model import Trial
 from kitcat_mail.rules import Calibration
 
 _NEWTON_STEPS = 30
+_SIGNS = np.array([1, -1, 0, 1])  # by field of Calibration
 _ORPHANS, _FEWEST_ORPHANS = 0.01, 4
+# Topics come and go, so how the last few weeks went says little of the next. A fit that took each
+# of their messages as a trial of its own would swing too far after every easy or hard stretch.
+_WORTH_OF_NEWEST = 0.01
+# The rate at which a person makes new folders is steadier, and all of their mail is a mistake.
+_DOUBT_FOR_NOVELTY, _MOST_NOVELTY = 2.2, 0.3
+_RULES_LAST, _SETTLED = 0.25, 0.6  # in ages; in the oldest mail, every folder is new
+
+
+class Guesses(NamedTuple):
+    """What a method's calibration tends to be, before any mail has been tried."""
+
+    steady: Calibration
+    drifting: Calibration
+    """When the newest mail is held out, in a mailbox that gets no new folders."""
 
 
 def logistic(log_odds: Floats) -> Floats:
@@ -43,7 +62,7 @@ def score_trial(scores: Floats, members: Mask) -> Trial:
     return Trial(members[np.arange(len(scores)), scores.argmax(axis=1)], ranked)
 
 
-def calibrate_scores(trial: Trial, guess: Calibration) -> Calibration:
+def calibrate_scores(trial: Trial, data: Dataset, guesses: Guesses) -> Calibration:
     """Fit the log odds that the top category is right to its score and its rival's."""
     right, ranked = trial
     weights = np.ones(len(right))
@@ -58,6 +77,24 @@ def calibrate_scores(trial: Trial, guess: Calibration) -> Calibration:
         weights = np.append(
             weights, np.full(len(orphans), _ORPHANS + _FEWEST_ORPHANS / (1 + len(orphans)))
         )
-    cues = np.column_stack((ranked, np.ones(len(right))))
-    fitted = fit_logistic(cues, right, weights, np.array(astuple(guess)), np.array([1, -1, 0]))
+    guess = guesses.steady
+    if data.ages is not None and holds_out_newest(data):
+        doubt = _DOUBT_FOR_NOVELTY * min(novelty(data.ages, data.members), _MOST_NOVELTY)
+        guess = replace(guesses.drifting, offset=guesses.drifting.offset - doubt)
+        weights *= _WORTH_OF_NEWEST
+    own, rival = ranked.T
+    cues = [own, rival, np.ones(len(right))]
+    if guess.above is not None:
+        cues = [own.clip(max=0), *cues[1:], own.clip(min=0)]
+    start = np.array(astuple(guess)[: len(cues)])
+    fitted = fit_logistic(np.column_stack(cues), right, weights, start, _SIGNS[: len(cues)])
     return Calibration(*fitted.round(2).tolist())
+
+
+def novelty(ages: Floats, members: Mask) -> float:
+    """The share of mail whose folder is newer than the rules, had they been learned at any time."""
+    rows, folders = np.nonzero(members)
+    founded = np.zeros(members.shape[1])
+    np.maximum.at(founded, folders, ages[rows])
+    unknown = (1 - (founded[folders] - ages[rows]) / _RULES_LAST).clip(0)[ages[rows] < _SETTLED]
+    return float(unknown.sum() / max(1, len(unknown)))

@@ -15,10 +15,14 @@ _LARGEST_THREAD = 0.02  # a subject on more of the mail than this is a form's, n
 _REPLY_MARKS = frozenset(("re", "fw", "fwd", "aw", "sv"))
 
 
+def holds_out_newest(data: Dataset) -> bool:
+    return data.ages is not None and len(data) >= _ENOUGH_DATED
+
+
 def hold_out(data: Dataset) -> list[Mask]:
     """Disjoint sets of rows, each to be judged by a model fitted to all the other rows."""
     share = min(1 / _FOLDS, _PLENTY / len(data))
-    if data.ages is not None and len(data) >= _ENOUGH_DATED:
+    if data.ages is not None and holds_out_newest(data):
         return [_newest(data.ages, data.members, share)]
     places = _places(data)
     if len(data) >= _ENOUGH:

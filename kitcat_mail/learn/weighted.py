@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kitcat_mail.learn.arrays import Floats, Ints, Mask
-from kitcat_mail.learn.calibration import calibrate_scores, score_trial
+from kitcat_mail.learn.calibration import Guesses, calibrate_scores, score_trial
 from kitcat_mail.learn.conjunctions import mine_conjunctions
 from kitcat_mail.learn.counting import ALWAYS
 from kitcat_mail.learn.dataset import Dataset
 from kitcat_mail.learn.features import Features, build_features, typical_length
+from kitcat_mail.learn.head_starts import by_size, by_trial
+from kitcat_mail.learn.holdout import holds_out_newest
 from kitcat_mail.learn.model import Clause, Draft, Trial
 from kitcat_mail.learn.options import Options
 from kitcat_mail.learn.weighing import Lesson, Weights, weigh
@@ -19,11 +21,15 @@ MARGIN = 4.0
 """The score that a category's own mail should reach. This one makes scores resemble log odds."""
 MAX_RULES = 5000  # for each category, unless a person sets another limit
 
-_GUESS = Calibration(score=1.0, rival=-0.6, offset=0.0)
+_GUESSES = Guesses(
+    steady=Calibration(score=1.0, rival=-0.6, offset=0.0),
+    # A high score is less sure here, since a new folder often takes over the mail of an old one.
+    drifting=Calibration(score=1.1, rival=-0.65, offset=-0.1, above=0.55),
+)
 _HALF_LIFE, _LEAST_HALF_LIFE = 0.1, 150  # as a share of the mail; in messages
 _OLDEST = 0.04
 _LATEST_HALF_LIFE = 40  # messages; the very newest mail counts double
-_HANDICAP, _BUSY_HALF_LIFE = 0.05, 100  # in margins; in messages
+_BUSY_HALF_LIFE = 100  # messages
 _MANY = 40_000  # messages, which need fewer passes to settle the weights
 
 
@@ -35,6 +41,7 @@ class Weighted:
         self._length = typical_length(data.tests)
         self._features: Features | None = None
         self._pulls = np.zeros(data.members.shape, np.float32)
+        self._earned: Floats = np.zeros(len(data.categories))
 
     def fit(self, rows: Mask) -> "WeightedRules":
         data, passes = self._data, 1 if len(self._data) > _MANY else 2
@@ -46,9 +53,14 @@ class Weighted:
         margins = np.broadcast_to(1.0, data.members.shape)
         lesson = Lesson(data.members, data.weights * rows, _recency(data, rows), margins)
         found = weigh(self._features, lesson, self._pulls, max(2, self._limit), passes)
+        model = WeightedRules(data, self._features, self._length, found)
         if data.ages is not None and self._limit > 1:
-            _handicap_busy_folders(found, _decayed(data.ages, rows, _BUSY_HALF_LIFE) * rows, data)
-        return WeightedRules(data, self._features, self._length, found)
+            freshness = _decayed(data.ages, rows, _BUSY_HALF_LIFE)
+            model.shift_starts(by_size(data.members[rows], freshness[rows]) + self._earned)
+            if holds_out_newest(data) and not rows.all():
+                known = data.members[rows].any(axis=0)
+                self._earned = by_trial(model.scores()[~rows], data.members[~rows] & known)
+        return model
 
 
 def _recency(data: Dataset, rows: Mask) -> Floats:
@@ -65,17 +77,6 @@ def _decayed(ages: Floats, rows: Mask, half_life: float) -> Floats:
     return np.asarray(0.5 ** (np.maximum(ages - ages[rows].min(), 0) * len(ages) / half_life))
 
 
-def _handicap_busy_folders(batches: list[Weights], freshness: Floats, data: Dataset) -> None:
-    """Lower the starting score of folders with much recent mail, which would win too often."""
-    traffic = 0.1 + freshness @ data.members
-    shifts = _HANDICAP * (np.average(np.log(traffic), weights=traffic) - np.log(traffic))
-    for batch in batches:
-        # A quiet folder gains, but never so much that it starts from yes.
-        own = np.minimum(shifts[batch.categories], np.abs(batch.values[ALWAYS]) / 2)
-        batch.values[ALWAYS] += own
-        batch.scores[:] += own
-
-
 @dataclass(frozen=True)
 class WeightedRules:
     data: Dataset
@@ -86,11 +87,19 @@ class WeightedRules:
     def scores(self) -> Floats:
         return MARGIN * np.hstack([found.scores for found in self.batches])
 
+    def shift_starts(self, shifts: Floats) -> None:
+        """A category may gain, but never so much that it starts from yes."""
+        for batch in self.batches:
+            own = np.minimum(shifts[batch.categories] / MARGIN, np.abs(batch.values[ALWAYS]) / 2)
+            batch.values[ALWAYS] += own
+            batch.scores[:] += own
+
     def trial(self, rows: Mask) -> Trial:
         return score_trial(self.scores()[rows], self.data.members[rows])
 
     def draft(self, trial: Trial) -> Draft:
-        return Draft(self.clauses(), Kind.WEIGHT, calibrate_scores(trial, _GUESS), self.length)
+        calibration = calibrate_scores(trial, self.data, _GUESSES)
+        return Draft(self.clauses(), Kind.WEIGHT, calibration, self.length)
 
     def clauses(self) -> list[list[Clause]]:
         data, clauses = self.data, []

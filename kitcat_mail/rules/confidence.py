@@ -29,6 +29,8 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     score: float = 1.0
     rival: float = 0.0
     offset: float = 0.0
+    above: float | None = None
+    """Takes the place of `score` for scores above 0."""
 
 
 def vote_score(confidences: Sequence[float], groups: int) -> float:
@@ -41,14 +43,14 @@ def vote_score(confidences: Sequence[float], groups: int) -> float:
     return (4 * (2 * ayes - groups) + 2 * (sum(confidences) / groups - 0.4)) / groups
 
 
-def calibrate(
-    scores: Sequence[float], calibrations: Sequence[Calibration], distinct_words: int
-) -> list[float]:
+def calibrate(scores: Sequence[float], calibrations: Sequence[Calibration]) -> list[float]:
     """The log odds of each calibrated category, given the scores of them all."""
     ranked = sorted(scores, reverse=True)
     best, second = ranked[0], ranked[1] if len(ranked) > 1 else 0.0
     return [
-        line.score * score + line.rival * (second if score == best else best) + line.offset
+        (line.score if score <= 0 or line.above is None else line.above) * score
+        + line.rival * (second if score == best else best)
+        + line.offset
         for score, line in zip(scores, calibrations, strict=True)
     ]
 

@@ -73,7 +73,7 @@ class Evaluator:
         log_odds = scores.copy()
         if self._calibrations:
             own = [scores[category] for category in self._calibrations]
-            odds = calibrate(own, list(self._calibrations.values()), counts.distinct_words)
+            odds = calibrate(own, list(self._calibrations.values()))
             log_odds.update(zip(self._calibrations, odds, strict=True))
         return Evidence(counts, fired, scores, log_odds)
 

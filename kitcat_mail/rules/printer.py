@@ -67,8 +67,8 @@ def _category(name: str) -> str:
 
 
 def _assignments(setting: msgspec.Struct) -> str:
-    fields = msgspec.structs.asdict(setting)
-    return " ".join(f"{name}={_number(value)}" for name, value in fields.items())
+    fields = msgspec.structs.asdict(setting).items()
+    return " ".join(f"{name}={_number(value)}" for name, value in fields if value is not None)
 
 
 def _number(value: float) -> str:

@@ -1,10 +1,12 @@
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from kitcat_mail.learn.calibration import fit_logistic, logistic
+from kitcat_mail.learn.calibration import fit_logistic, logistic, novelty
 from kitcat_mail.learn.dataset import build_dataset, distinct_rows
+from kitcat_mail.learn.head_starts import by_trial
 from kitcat_mail.learn.holdout import hold_out
 from kitcat_mail.learn.learner import learn
 from kitcat_mail.learn.metrics import Prediction, measure
@@ -116,3 +118,32 @@ def test_logistic_regression_finds_the_true_line_but_keeps_a_required_sign():
     free = fit_logistic(cues, right, weights, guess, signs=np.array([1, 0]))
     assert free == pytest.approx([2, -1], abs=0.1)
     assert fit_logistic(cues, right, weights, guess, signs=np.array([1, 1]))[1] >= 0
+
+
+def dated(examples, start=1):
+    return [replace(example, date=start + number) for number, example in enumerate(examples)]
+
+
+def test_confidence_holds_on_dated_mail_that_does_not_drift():
+    assert metrics_of(dated(blurred(6, 1000, 1)), blurred(6, 2000, 2)).calibration_error < 0.1
+
+
+def test_dated_mail_that_was_filed_at_random_is_not_sorted():
+    chance = random.Random(0)
+    mail = [replace(e, labels=frozenset(chance.choice("abcd"))) for e in blurred(6, 2000, 1)]
+    assert metrics_of(dated(mail[:1000]), mail[1000:]).coverage < 0.02
+
+
+def test_novelty_is_the_share_of_mail_for_folders_that_the_rules_could_not_know():
+    ages, numbers = np.linspace(1, 0, 1000), np.arange(1000)
+    lasting, fleeting = (np.eye(10, dtype=bool)[own] for own in (numbers % 10, numbers // 100))
+    assert novelty(ages, lasting) == 0
+    assert novelty(ages, fleeting) == pytest.approx(0.8, abs=0.01)
+    assert novelty(ages, np.zeros((1000, 2), bool)) == 0
+
+
+def test_a_folder_that_loses_its_close_calls_gets_a_head_start():
+    scores = np.array([[1.0, 0.8, -4.0]] * 100)
+    members = np.eye(3, dtype=bool)[[0] * 20 + [1] * 80]
+    assert (scores + by_trial(scores, members)).argmax(axis=1).tolist() == [1] * 100
+    assert not by_trial(scores, np.zeros_like(members)).any()

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from kitcat_mail.message import analyze, parse
-from kitcat_mail.rules import Classifier, Thread, parse_rules
+from kitcat_mail.rules import Classifier, Thread, format_rules, parse_rules
 from support.mail import mail
 
 
@@ -115,3 +115,17 @@ def test_reasons_are_those_for_a_category_and_then_the_heaviest_against(limit):
 def test_a_classifier_can_be_sent_to_another_process():
     classifier = pickle.loads(pickle.dumps(Classifier([parse_rules("hello -> a +3")])))
     assert classifier.classify(mail()).category == "a"
+
+
+@pytest.mark.parametrize(
+    ("settings", "weight", "confidence"),
+    [
+        ("score=2", "+1", 0.8808),
+        ("score=2 above=1", "+1", 0.7311),
+        ("score=2 above=1", "-1", 0.1192),
+    ],
+)
+def test_scores_above_zero_may_have_their_own_slope(settings, weight, confidence):
+    file = parse_rules(f"set calibration {settings}\n* -> x {weight}")
+    reread = parse_rules(format_rules(file))
+    assert Classifier([reread]).classify(mail()).confidence == confidence
