@@ -3,14 +3,13 @@
 The daemon, `explain`, `sort` and `evaluate --replay` all decide here, so they cannot disagree.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from kitcat_mail.config import Mailbox
 from kitcat_mail.message import Document, printable
 from kitcat_mail.rules import Classifier, Decision, Thread
 from kitcat_mail.store.journal import Entry, Journal, JournalError
-from kitcat_mail.store.threads import Links, find_home, find_repeat
+from kitcat_mail.store.threads import Links, find_home_or_hint
 
 _REASONS_KEPT = 5
 
@@ -48,10 +47,11 @@ class Decider:
         )
 
     def _thread(self, links: Links, now: float) -> Thread | None:
-        if self.journal:
-            with suppress(JournalError):  # whoever writes the journal next reports it
-                if home := find_home(self.journal, self.mailbox.name, links, now):
-                    return Thread(home.category, home.confidence)
-                if home := find_repeat(self.journal, self.mailbox.name, links, now):
-                    return Thread(home.category, home.confidence, binding=False)
-        return None
+        if not self.journal:
+            return None
+        try:
+            home, hint = find_home_or_hint(self.journal, self.mailbox.name, links, now)
+        except JournalError:  # whoever writes the journal next reports it
+            return None
+        found = home or hint
+        return found and Thread(found.category, found.confidence, binding=home is not None)

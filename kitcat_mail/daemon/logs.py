@@ -13,6 +13,7 @@ from kitcat_mail.message import printable
 
 _BARE = re.compile(r'[^\s"=\\]+')
 _encode = msgspec.json.Encoder().encode
+_root = logging.getLogger("kitcat_mail")
 
 
 class Event(msgspec.Struct):
@@ -22,24 +23,27 @@ class Event(msgspec.Struct):
     fields: dict[str, object]
 
     def __str__(self) -> str:
-        pairs = [f"{key}={_text(value)}" for key, value in self.fields.items()]
-        return f"{self.name} {' '.join(pairs)}"
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        return "none" if value is None else str(value)
-    value = printable(value)
-    return value if _BARE.fullmatch(value) else _encode(value).decode()
+        words = [self.name]
+        for key, value in self.fields.items():
+            if value is None:
+                value = "none"
+            elif isinstance(value, str) and not (_BARE.fullmatch(value) and value.isprintable()):
+                value = _encode(printable(value)).decode()
+            words.append(f"{key}={value}")
+        return " ".join(words)
 
 
 def log_to_stderr(style: str) -> None:
-    logger = logging.getLogger("kitcat_mail")
-    logger.handlers, logger.propagate = [_Stderr(style == "json")], False
-    logger.setLevel(logging.INFO)
-    # We show none of these, and the Logging HOWTO's "Optimization" says how not to collect them.
-    logging._srcfile = None
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    _root.handlers, _root.propagate = [_Stderr(style == "json")], False
+    _root.setLevel(logging.INFO)
+
+
+def log_event(logger: logging.Logger, level: int, event: Event) -> None:
+    """For every message's line: a LogRecord would cost more than writing it."""
+    if _root.handlers and isinstance(handler := _root.handlers[0], _Stderr):
+        handler.write(level, event)
+    else:
+        logger.log(level, "%s", event)
 
 
 class _Stderr(logging.Handler):
@@ -50,34 +54,27 @@ class _Stderr(logging.Handler):
         self._line = _json_line if json else _text_line
 
     def emit(self, record: logging.LogRecord) -> None:
+        failure = record.exc_info and logging.Formatter().formatException(record.exc_info) + "\n"
+        self.write(record.levelno, Event(printable(record.getMessage()), {}), failure or "")
+
+    def write(self, level: int, event: Event, traceback: str = "") -> None:
+        line = self._line(_time(int(time.time())), level, event, traceback)
         try:
-            os.write(sys.stderr.fileno(), self._line(record))
+            os.write(sys.stderr.fileno(), line)
         except OSError:  # a full disk or a closed pipe, which must not stop the mail
             return
 
 
-def _text_line(record: logging.LogRecord) -> bytes:
-    level = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
-    line = f"{_time(int(record.created))} {level}{printable(record.getMessage())}\n"
-    return (line + _traceback(record)).encode()
+def _text_line(now: str, level: int, event: Event, traceback: str) -> bytes:
+    label = "" if level <= logging.INFO else f"{logging.getLevelName(level).lower()}: "
+    return f"{now} {label}{event}\n{traceback}".encode()
 
 
-def _json_line(record: logging.LogRecord) -> bytes:
-    fields: dict[str, object] = {"time": _time(int(record.created))}
-    fields["level"] = record.levelname.lower()
-    event = record.args[0] if isinstance(record.args, tuple) and record.args else None
-    if isinstance(event, Event):
-        fields |= {"message": event.name, **event.fields}
-    else:
-        fields["message"] = record.getMessage()
-    if record.exc_info:
-        fields["traceback"] = _traceback(record)
-    safe = {k: printable(str(v)) if isinstance(v, str) else v for k, v in fields.items()}
-    return _encode(safe) + b"\n"
-
-
-def _traceback(record: logging.LogRecord) -> str:
-    return logging.Formatter().formatException(record.exc_info) + "\n" if record.exc_info else ""
+def _json_line(now: str, level: int, event: Event, traceback: str) -> bytes:
+    fields = {"time": now, "level": logging.getLevelName(level).lower(), "message": event.name}
+    rest = {**event.fields, "traceback": traceback} if traceback else event.fields
+    safe = {k: printable(str(v)) if isinstance(v, str) else v for k, v in rest.items()}
+    return _encode(fields | safe) + b"\n"
 
 
 @lru_cache(maxsize=1)

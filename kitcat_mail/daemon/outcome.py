@@ -9,7 +9,7 @@ from collections import Counter
 from msgspec import Struct
 
 from kitcat_mail.daemon.envelope import Reply
-from kitcat_mail.daemon.logs import Event
+from kitcat_mail.daemon.logs import Event, log_event
 from kitcat_mail.store.journal import Entry
 
 log = logging.getLogger("kitcat_mail.mail")
@@ -72,7 +72,7 @@ class Outcome(Struct):
             fields["reply"] = str(failures[0])
         if self.notes:
             fields["notes"] = "; ".join(self.notes)
-        log.log(logging.WARNING if failures else logging.INFO, "%s", Event(result, fields))
+        log_event(log, logging.WARNING if failures else logging.INFO, Event(result, fields))
 
     def _decision(self) -> dict[str, object]:
         if (entry := self.entry) is None:

@@ -27,7 +27,8 @@ class Recorder:
         self._waiting_keys: set[int | None] = set()
         self._changing = threading.Lock()
         self._writing = threading.Lock()
-        self._second, self._commits = 0, 0
+        self._second = 0
+        self._this_second = self._last_second = 0  # decisions
         self._due, self._closed = threading.Event(), threading.Event()
         self.problem = ""
         """Why the last write failed, until one succeeds."""
@@ -39,9 +40,11 @@ class Recorder:
             if len(self._waiting) < MAX_WAITING:
                 self._waiting.append(entry)
                 self._waiting_keys.update(_keys(entry))
-            self._commits = self._commits + 1 if second == self._second else 1
-            self._second = second
-        if self._commits <= COMMITS_A_SECOND and not self.problem:
+            if second != self._second:
+                self._last_second = self._this_second if second == self._second + 1 else 0
+                self._second, self._this_second = second, 0
+            self._this_second += 1
+        if max(self._this_second, self._last_second) <= COMMITS_A_SECOND and not self.problem:
             self._write()
         if self._waiting and not self._due.is_set():
             self._due.set()

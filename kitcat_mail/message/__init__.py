@@ -3,7 +3,7 @@
 bytes ──parse──> Message ──analyze──> Document ──Dictionary.count──> {term: count}
 """
 
-from kitcat_mail.message.dictionary import Counts, Dictionary
+from kitcat_mail.message.dictionary import Dictionary
 from kitcat_mail.message.document import ANALYZER_VERSION, BREAK, Document, analyze
 from kitcat_mail.message.headers import printable, stamp
 from kitcat_mail.message.mime import Message, parse
@@ -12,7 +12,6 @@ from kitcat_mail.message.words import fold, stem
 __all__ = [
     "ANALYZER_VERSION",
     "BREAK",
-    "Counts",
     "Dictionary",
     "Document",
     "Message",

@@ -5,64 +5,56 @@ A term is a string: `refund`, the phrase `past due`, the stem `refund~`, any of 
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import pairwise
 from sys import intern
+from typing import Generic, TypeVar
 
 from kitcat_mail.message.document import Document
-from kitcat_mail.message.words import stem
+from kitcat_mail.message.words import MAX_STEMMED_LENGTH, stem
 
 SUBJECT = "subject:"
-TIERS = 3
-_MEMORY_FOR_WORDS = 6_000_000  # bytes
-_BYTES_A_WORD = 100  # beyond its letters
+_REMEMBERED_WORDS = 55_000  # about 6 MB
+
+T = TypeVar("T")
 
 
 def key(term: str) -> str:
-    """The name that a term is counted under: `refunds~` and `refunded~` are both `refund~`.
-
-    It is interned, so that tables find it by identity without reading its letters.
-    """
-    return intern(term) if term[-1] != "~" else _stem_key(term)
+    """The name that a term is counted under: `refunds~` and `refunded~` are both `refund~`."""
+    return term if term[-1] != "~" else _stem_key(term)
 
 
 @lru_cache(maxsize=20_000)
 def _stem_key(term: str) -> str:
     field, colon, word = term[:-1].rpartition(":")
-    return intern(f"{field}{colon}{stem(word)}~")
+    return f"{field}{colon}{stem(word)}~"
 
 
-class Counts(Counter[str]):
-    """How often each term of a dictionary occurs in one message, by `key`."""
+class Dictionary(Generic[T]):
+    """Counts each term under a token of the caller's choice. Safe to share between threads."""
 
-    distinct_words: int
-    tiers: tuple[list[str], ...]
-    """The terms that occur at least once, twice and three times."""
-
-
-class Dictionary:
-    """The terms that are worth counting. Safe to share between threads."""
-
-    def __init__(self, terms: Iterable[str]) -> None:
-        self._anywhere, self._subject = _Scope(), _Scope()
-        for term in map(key, terms):
+    def __init__(self, tokens: Mapping[str, T]) -> None:
+        """The tokens go by `key`. Each must be hashable and true."""
+        anywhere: dict[str, T] = {}
+        in_subject: dict[str, T] = {}
+        self._fields: dict[str, T] = {}
+        for term, token in tokens.items():
             if ":" not in term:
-                self._anywhere.add(term, term)
+                anywhere[term] = token
             elif term.startswith(SUBJECT):
-                self._subject.add(term.removeprefix(SUBJECT), term)
+                in_subject[term.removeprefix(SUBJECT)] = token
+            else:
+                self._fields[term] = token
+        self._anywhere, self._subject = _Scope(anywhere), _Scope(in_subject)
 
-    def count(self, document: Document) -> Counts:
-        words, subject = document.words(), document.subject.split()
-        distinct = set(words)
-        found = self._anywhere.find(words, distinct)
-        found += self._subject.find(subject, set(subject))
-        found += document.fields
-        counts = Counts(found)
-        counts.distinct_words = len(distinct) - 1  # less the break after the subject
-        twice = [term for term, count in counts.items() if count > 1]
-        counts.tiers = list(counts), twice, [term for term in twice if counts[term] > 2]
-        return counts
+    def count(self, document: Document) -> tuple[Counter[T], int]:
+        """How often each token's term occurs, and how many distinct words the message has."""
+        words = document.words()
+        found = self._anywhere.find(words)
+        found += self._subject.find(document.subject.split())
+        found += filter(None, map(self._fields.get, document.fields))
+        return Counter(found), len(set(words)) - 1  # less the break after the subject
 
 
 def short_terms(document: Document) -> set[str]:
@@ -74,35 +66,34 @@ def short_terms(document: Document) -> set[str]:
     return terms
 
 
-class _Scope:
+class _Scope(Generic[T]):
     """The words, stems and phrases that are looked for in the subject, or in the whole text."""
 
-    def __init__(self) -> None:
-        self._words: dict[str, str] = {}
-        self._stems: dict[str, str] = {}
-        self._pairs: dict[tuple[str, ...], str] = {}
-        self._longer: dict[tuple[str, ...], str] = {}
+    def __init__(self, tokens: Mapping[str, T]) -> None:
+        words: dict[str, T] = {}
+        stems: dict[str, T] = {}
+        self._pairs: dict[tuple[str, ...], T] = {}
+        self._longer: dict[tuple[str, ...], T] = {}
         self._lengths_by_opening: dict[tuple[str, ...], set[int]] = {}
-        self._terms_by_word: dict[str, tuple[str, ...]] = {}
-        self._memory = 0
+        for text, token in tokens.items():
+            if text[-1] == "~":
+                stems[text[:-1]] = token
+            elif " " not in text:
+                words[text] = token
+            elif len(phrase := tuple(map(intern, text.split(" ")))) == 2:
+                self._pairs[phrase] = token
+            else:
+                self._longer[phrase] = token
+                self._lengths_by_opening.setdefault(phrase[:2], set()).add(len(phrase))
+        self._token_of = _StemsFirst(stems, words).__getitem__ if stems else words.get
+        # Few words count both for their stem and for themselves.
+        self._second_tokens = {w: words[w] for w in words if stems and stem(w) in stems}
 
-    def add(self, text: str, term: str) -> None:
-        if text[-1] == "~":
-            self._stems[text[:-1]] = term
-        elif " " not in text:
-            self._words[text] = term
-        elif len(words := tuple(map(intern, text.split(" ")))) == 2:
-            self._pairs[words] = term
-        else:
-            self._longer[words] = term
-            self._lengths_by_opening.setdefault(words[:2], set()).add(len(words))
-
-    def find(self, words: list[str], distinct: set[str]) -> list[str]:
-        """A term for each occurrence. The loops over words run inside `map`."""
-        if self._stems:
-            found = list(chain.from_iterable(map(self._look_up(distinct).__getitem__, words)))
-        else:
-            found = list(filter(None, map(self._words.get, words)))
+    def find(self, words: list[str]) -> list[T]:
+        """A token for each occurrence. The loops over words run inside `map`."""
+        found = list(filter(None, map(self._token_of, words)))
+        if self._second_tokens:
+            found += filter(None, map(self._second_tokens.get, words))
         if self._pairs:
             found += filter(None, map(self._pairs.get, pairwise(words)))
         if self._longer:
@@ -113,13 +104,17 @@ class _Scope:
                         found.append(self._longer[phrase])
         return found
 
-    def _look_up(self, words: set[str]) -> dict[str, tuple[str, ...]]:
-        """The terms that each word counts for. Stemming is slow, so the answers are kept."""
-        if self._memory > _MEMORY_FOR_WORDS:
-            self._terms_by_word, self._memory = {}, 0  # another thread may still be using the old
-        known = self._terms_by_word
-        for word in words.difference(known):
-            exact, stemmed = self._words.get(word), self._stems.get(stem(word))
-            known[word] = tuple(filter(None, (exact, stemmed))) if exact or stemmed else ()
-            self._memory += _BYTES_A_WORD + len(word)
-        return known
+
+class _StemsFirst(dict[str, T | None]):
+    """The token of a word's stem, or else of the word. Stemming is slow, so answers are kept."""
+
+    def __init__(self, stems: dict[str, T], words: dict[str, T]) -> None:
+        self._stems, self._words = stems, words
+
+    def __missing__(self, word: str) -> T | None:
+        token = self._stems.get(stem(word)) or self._words.get(word)
+        if len(self) >= _REMEMBERED_WORDS:
+            self.clear()
+        if len(word) <= MAX_STEMMED_LENGTH:
+            self[word] = token
+        return token

@@ -8,7 +8,7 @@ delivery always uses the original bytes.
 import codecs
 import re
 from encodings import aliases, normalize_encoding
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import filterfalse, islice
 
 from fast_mail_parser import ParseError, PyLazyMimePart, parse_email_tree
@@ -60,13 +60,14 @@ _CODECS -= {"rot_13", "mbcs"}
 
 
 class Message:
-    """A parsed copy of a message. The body is decoded when it is first asked for."""
+    """A parsed copy of a message. The body is decoded when it is asked for."""
 
     def __init__(self, root: PyLazyMimePart, body: memoryview) -> None:
         self._root, self._body = root, body
         self.headers = _headers(root)
         """Every value of every header, decoded, by lower-case name."""
         self.content_type = root.content_type
+        self._addresses: dict[tuple[str, ...], list[str]] = {}
 
     def header(self, name: str) -> str:
         """The first value of a header, given its lower-case name, or an empty string."""
@@ -75,8 +76,10 @@ class Message:
 
     def addresses(self, *names: str) -> list[str]:
         """The lower-cased addresses in the named headers."""
-        values = [value for name in names for value in self.headers.get(name, ())]
-        return addresses_in(",".join(values)) if values else []
+        if names not in self._addresses:
+            values = [value for name in names for value in self.headers.get(name, ())]
+            self._addresses[names] = addresses_in(",".join(values))
+        return self._addresses[names]
 
     @property
     def subject(self) -> str:
@@ -87,7 +90,7 @@ class Message:
         """The address in From, or an empty string."""
         return next(iter(self.addresses("from")), "")
 
-    @cached_property
+    @property
     def message_id(self) -> str:
         """The Message-ID in angle brackets, or an empty string."""
         value = self.header("message-id")
@@ -100,12 +103,12 @@ class Message:
         found = message_ids_in(self.header("references") + self.header("in-reply-to"))
         return list(dict.fromkeys(found))
 
-    @cached_property
+    @property
     def date(self) -> float | None:
         """The Date header in seconds since the epoch, if it can be read."""
         return date_in(self.header("date"))
 
-    @cached_property
+    @property
     def text(self) -> str:
         """The text of the body and of attached messages, for analysis and not for display."""
         if self.content_type.startswith("multipart/") and not self._root.children:

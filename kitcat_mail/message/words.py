@@ -23,6 +23,10 @@ _FOLD_ASCII = bytes(
     byte if byte > 127 else ord(chr(byte).lower() if chr(byte).isalnum() else " ")
     for byte in range(256)
 )
+_ASCII = bytes(range(128))
+# Latin letters, punctuation and currency signs, which fold the same whatever is next to them.
+_STANDS_ALONE = frozenset(map(chr, [*range(0x80, 0x2B0), *range(0x2000, 0x20D0), 0x2122, 0xFFFD]))
+_FEW = 30
 # Normalising is quadratic in a run of combining marks. No script needs more than 30 (UAX #15).
 _LONG_RUN = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){30})(?:[^\w\x00-\x7f]|[\uff9e\uff9f])+")
 
@@ -63,8 +67,14 @@ _STEMMER = Stemmer.Stemmer("english", 0)
 
 def fold(text: str) -> str:
     """Text reduced to its words and spaces, so that `.split()` gives the words."""
-    text = text.encode(errors="replace").translate(_FOLD_ASCII).decode()
+    encoded = text.encode(errors="replace").translate(_FOLD_ASCII)
+    text = encoded.decode()
     if text.isascii():
+        return text
+    others = set(encoded.translate(None, _ASCII).decode())
+    if len(others) <= _FEW and _STANDS_ALONE.issuperset(others):  # most mail in Latin script
+        for character in others:
+            text = text.replace(character, _FOLDED[character])
         return text
     return " ".join([run if run.isascii() else _FOLDED[run] for run in text.split()])
 

@@ -7,7 +7,7 @@ by name.
 
 import hashlib
 from collections.abc import Callable, Iterable
-from operator import attrgetter
+from itertools import starmap
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -113,12 +113,7 @@ class Classifier:
         number = self._evaluator.number(category or decision.best or "")
         if number is None:
             return []
-        reasons = []
-        for rules, factor in self._evaluator.fired_rules(decision.evidence, number, limit):
-            if limit and factor != 1 and len(rules) > limit:  # all weights, and often many
-                top = sorted(rules, key=attrgetter("value"))[-limit:]
-                rules = top if top[0].value >= 0 else rules
-            reasons += [Reason(rule, rule.value * factor) for rule in rules]
+        reasons = starmap(Reason, self._evaluator.fired_rules(decision.evidence, number, limit))
         return sorted(reasons, key=_strongest_first)[:limit]
 
     def _best_scored(self, evidence: Evidence, count: int) -> list[_Claim]:

@@ -10,9 +10,9 @@ from functools import lru_cache, partial
 
 import msgspec
 
-from kitcat_mail.message import Counts, Dictionary, Document
+from kitcat_mail.message import Dictionary, Document
 from kitcat_mail.rules.confidence import Calibration, Length, calibrate, vote_score
-from kitcat_mail.rules.index import UNITS, RuleIndex, WeightTable
+from kitcat_mail.rules.index import UNITS, Counts, RuleIndex, Terms, WeightTable
 from kitcat_mail.rules.model import Kind, Rule, RuleFile, depends_on_length
 
 
@@ -22,7 +22,7 @@ class Fired(msgspec.Struct, frozen=True, gc=False):
     rule: Rule
     category: int
     learned: bool
-    lane: int
+    scaled: bool
     units: int
 
 
@@ -30,6 +30,7 @@ class Evidence(msgspec.Struct, frozen=True):
     """What the rules found in one message."""
 
     counts: Counts
+    distinct_words: int
     fired: list[Fired]
     """The rules that fired, except for those in weight tables."""
     scores: dict[int, float]
@@ -50,16 +51,14 @@ class Evaluator:
         self._lengths: list[Length | None] = [None] * size
         self._calibrations: dict[int, Calibration] = {}
         self._groups: dict[int, set[int]] = defaultdict(set)
-        # A category has two lanes: one for the weights that length scales, one for the rest.
-        self._table = WeightTable(2 * size)
+        terms = Terms()
+        self._table = WeightTable(size, terms)
 
         indexed: list[Fired] = []
         for file in sorted(files, key=lambda file: not file.learned):  # a person's settings win
             indexed += self._add(file)
-        self._index = RuleIndex([(entry.rule, entry) for entry in indexed])
-        self._dictionary = Dictionary(
-            {test.term for file in files for rule in file.rules for test in rule.tests}
-        )
+        self._index = RuleIndex([(entry.rule, entry) for entry in indexed], terms)
+        self._dictionary = Dictionary(terms)
         self._always_scored = {*self._start_rules, *self._groups, *self._calibrations}
         self._factors = lru_cache(maxsize=1024)(partial(_length_factors, self._lengths))
 
@@ -67,35 +66,35 @@ class Evaluator:
         return self._numbers.get(category)
 
     def evaluate(self, document: Document) -> Evidence:
-        counts = self._dictionary.count(document)
+        counts, distinct_words = self._dictionary.count(document)
         fired = self._index.fired(counts)
-        scores = self._scores(counts, fired)
+        scores = self._scores(counts, distinct_words, fired)
         log_odds = scores.copy()
         if self._calibrations:
             own = [scores[category] for category in self._calibrations]
             odds = calibrate(own, list(self._calibrations.values()))
             log_odds.update(zip(self._calibrations, odds, strict=True))
-        return Evidence(counts, fired, scores, log_odds)
+        return Evidence(counts, distinct_words, fired, scores, log_odds)
 
     def fired_rules(
         self, evidence: Evidence, category: int, enough: int | None = None
-    ) -> list[tuple[list[Rule], float]]:
-        """The category's rules that fired: two lists, each with the factor on its values.
+    ) -> list[tuple[Rule, float]]:
+        """The category's rules that fired, each with its confidence or its weight as scaled.
 
-        Negative weights may be left out when there are `enough` without them.
+        A weight may be left out if `enough` others are stronger.
         """
-        counts = evidence.counts
-        scaled: list[Rule] = []
-        fixed: list[Rule] = []
-        for negative in (False, True):
-            if enough is None or len(scaled) + len(fixed) < enough:
-                scaled += self._table.fired(category, counts, negative)
-                fixed += self._table.fired(self._size + category, counts, negative)
+        factor = self._factors(evidence.distinct_words)[category]
+        scaled, fixed = self._table.fired(category, evidence.counts, False, enough)
+        if enough is None or len(scaled) + len(fixed) < enough:
+            against = self._table.fired(category, evidence.counts, True, enough)
+            scaled, fixed = scaled + against[0], fixed + against[1]
         fixed += self._start_rules.get(category, ())
+        found = [(rule, rule.value * factor) for rule in scaled]
+        found += [(rule, rule.value) for rule in fixed]
         for entry in evidence.fired:
             if entry.category == category:
-                (scaled if entry.lane == category else fixed).append(entry.rule)
-        return [(scaled, self._factors(counts.distinct_words)[category]), (fixed, 1.0)]
+                found.append((entry.rule, entry.rule.value * (factor if entry.scaled else 1)))
+        return found
 
     def _add(self, file: RuleFile) -> list[Fired]:
         """Take a file's settings and single-term weights; return the rules left to index."""
@@ -108,11 +107,10 @@ class Evaluator:
         left, weight = [], Kind.WEIGHT
         for rule in file.rules:
             category, tests, units = self._numbers[rule.category], rule.tests, 0
-            lane = self._size + category
+            scaled = False
             if rule.kind is weight:
-                if file.length and depends_on_length(tests):
-                    lane = category
-                if len(tests) == 1 and self._table.add(lane, rule):
+                scaled = file.length is not None and depends_on_length(tests)
+                if len(tests) == 1 and self._table.add(self._table.lane(category, scaled), rule):
                     continue
                 units = round(rule.value * UNITS)
                 if not tests:
@@ -121,18 +119,18 @@ class Evaluator:
                     continue
             elif rule.group is not None:
                 self._groups[category].add(rule.group)
-            left.append(Fired(rule, category, file.learned, lane, units))
+            left.append(Fired(rule, category, file.learned, scaled, units))
         return left
 
-    def _scores(self, counts: Counts, fired: list[Fired]) -> dict[int, float]:
+    def _scores(self, counts: Counts, distinct_words: int, fired: list[Fired]) -> dict[int, float]:
         sums = list(self._table.totals(counts))
         ballots: dict[int, dict[int, float]] = {category: {} for category in self._groups}
         for entry in fired:
-            sums[entry.lane] += entry.units
+            sums[self._table.lane(entry.category, entry.scaled)] += entry.units
             if (group := entry.rule.group) is not None:
                 ballot = ballots[entry.category]
                 ballot[group] = max(entry.rule.value, ballot.get(group, 0.0))
-        always, factors = self._always_scored, self._factors(counts.distinct_words)
+        always, factors = self._always_scored, self._factors(distinct_words)
         parts = zip(self._starts, sums[self._size :], sums, factors, strict=False)
         scores = {
             category: (start + fixed + scaled * factor) / UNITS

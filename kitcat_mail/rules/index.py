@@ -4,14 +4,22 @@ Two structures share the work, and together they agree with `Rule.fires` on ever
 
 - `WeightTable` holds weights on a single term, which is most of a learned model.
 - `RuleIndex` holds every other rule, filed under terms without which it cannot fire.
+
+With many rules, most of the time goes to waiting for memory. So a message is counted straight into
+`Term` objects, which hash by their address and carry their own weights.
 """
 
 import struct
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Generic, TypeVar
+from functools import lru_cache
+from itertools import chain
+from typing import Generic, NamedTuple, TypeVar
 
-from kitcat_mail.message.dictionary import TIERS, Counts, key
+import msgspec
+
+from kitcat_mail.message.dictionary import key
 from kitcat_mail.rules.model import WEIGHT_DECIMALS, Rule
 
 T = TypeVar("T")
@@ -24,77 +32,147 @@ _LANE_LIMIT = 1 << (_LANE_BITS - 1)
 _MAX_LANES = 512  # bounds the memory a term
 
 
-class WeightTable:
-    """Sums the weights of the terms present, for many scores at once.
+class Term(msgspec.Struct, eq=False, gc=False):
+    """What a term adds to every lane when it occurs once, twice, or more often."""
 
-    A term's weights are packed into one Python integer, a lane of 32 bits for each score, so a
-    single `sum` over the message's terms adds up every score without a loop in Python. Tier n
-    holds the rules `term > n`.
+    once: int = 0
+    twice: int = 0
+    often: int = 0
+
+
+Counts = Mapping[Term, int]
+
+
+class Terms(dict[str, Term]):
+    """By `key`."""
+
+    def of(self, spelling: str) -> Term:
+        return self.get(name := key(spelling)) or self.setdefault(name, Term())
+
+
+class _Ranking(NamedTuple):
+    """A category's weights of one sign: scaled ones and then fixed ones, each strongest first."""
+
+    rules: list[Rule]
+    terms: list[Term]
+    first_fixed: int
+    places: dict[Term, tuple[int, ...]]
+
+
+class WeightTable:
+    """Sums the weights of the terms present, for many categories at once.
+
+    A term's weights are packed into one Python integer, so one addition serves every category.
+    Each has two lanes of 32 bits: one for the weights that length scales, and one for the rest.
     """
 
-    def __init__(self, scores: int) -> None:
-        self._lanes = lanes = min(scores, _MAX_LANES)
-        self._packed: list[dict[str, int]] = [{} for _ in range(TIERS)]
-        # By lane and tier, with the negative weights apart, since few explanations need them.
-        self._rules: dict[tuple[int, int, bool], dict[str, Rule]] = defaultdict(dict)
+    def __init__(self, categories: int, terms: Terms) -> None:
+        self._categories, self._terms = categories, terms
+        self._lanes = lanes = min(2 * categories, _MAX_LANES)
+        self._rules: list[list[Rule]] = [[] for _ in range(2 * categories)]
+        self._rankings: dict[tuple[int, bool], _Ranking] = {}
         self._room = [_LANE_LIMIT] * lanes
         self._signs = sum(_LANE_LIMIT << (_LANE_BITS * lane) for lane in range(lanes))
         self._layout = struct.Struct(f"<{lanes}i")
-        self._padding = (0,) * (scores - lanes)
+        self._padding = (0,) * (2 * categories - lanes)
+
+    def lane(self, category: int, scaled: bool) -> int:
+        return category if scaled else self._categories + category
 
     def add(self, lane: int, rule: Rule) -> bool:
-        """Take a rule of one test, unless it does not fit, repeats another or could overflow."""
-        (test,) = rule.tests
-        if test.high is not None or not 0 < test.low <= TIERS or lane >= self._lanes:
+        """Take a rule of one test, unless it does not fit or could overflow."""
+        (test,), units = rule.tests, round(rule.value * UNITS)
+        if test.high is not None or not 0 < test.low <= 3 or lane >= self._lanes:
             return False
-        term, units = key(test.term), round(rule.value * UNITS)
-        rules, packed = self._rules[lane, test.low - 1, units < 0], self._packed[test.low - 1]
-        if term in rules or (room := self._room[lane] - abs(units)) <= 0:
+        if (room := self._room[lane] - abs(units)) <= 0:
             return False
-        self._room[lane], rules[term] = room, rule
-        packed[term] = packed.get(term, 0) + (units << (_LANE_BITS * lane))
+        self._room[lane] = room
+        self._rules[lane].append(rule)
+        term, packed = self._terms.of(test.term), units << (_LANE_BITS * lane)
+        if test.low == 1 and term.once is term.twice is term.often:  # as most do, they share one
+            term.once = term.twice = term.often = term.once + packed
+        else:
+            term.once += packed * (test.low == 1)
+            term.twice += packed * (test.low <= 2)
+            term.often += packed
         return True
 
     def totals(self, counts: Counts) -> tuple[int, ...]:
         """Each lane's sum in `UNITS`."""
         total = 0
-        for packed, terms in zip(self._packed, counts.tiers, strict=True):
-            total += sum(filter(None, map(packed.get, terms))) if packed else 0
+        for term, count in counts.items():
+            total += term.once if count == 1 else term.twice if count == 2 else term.often
         # Adding the sign bits undoes the borrows between lanes; flipping them restores the signs.
         lanes = (total + self._signs) ^ self._signs
         return self._layout.unpack(lanes.to_bytes(self._layout.size, "little")) + self._padding
 
-    def fired(self, lane: int, counts: Counts, negative: bool) -> list[Rule]:
-        """The rules of one sign behind a lane's sum."""
-        found: list[Rule] = []
-        for tier, terms in enumerate(counts.tiers):
-            if rules := self._rules.get((lane, tier, negative)):
-                found += filter(None, map(rules.get, terms))
+    def fired(
+        self, category: int, counts: Counts, negative: bool, most: int | None
+    ) -> tuple[list[Rule], list[Rule]]:
+        """The strongest rules of one sign behind a category's sums: scaled, and fixed."""
+        ranking = self._rankings.get((category, negative)) or self._rank(category, negative)
+        rules, terms, first_fixed, places = ranking
+        present = sorted(chain.from_iterable(filter(None, map(places.get, counts))))
+        cut = bisect_left(present, first_fixed)
+        found: tuple[list[Rule], list[Rule]] = [], []
+        for own, candidates in zip(found, (present[:cut], present[cut:]), strict=True):
+            for place in candidates:
+                if len(own) == most:
+                    break
+                if counts[terms[place]] >= rules[place].tests[0].low:
+                    own.append(rules[place])
         return found
+
+    def _rank(self, category: int, negative: bool) -> _Ranking:
+        """Left until a category is explained, which `classify` never does."""
+        scaled, fixed = (
+            sorted(
+                [r for r in self._rules[lane] if (r.value < 0) == negative], key=_strongest_first
+            )
+            for lane in (self.lane(category, True), self.lane(category, False))
+        )
+        rules = scaled + fixed
+        terms = [self._terms.of(rule.tests[0].term) for rule in rules]
+        by_term = defaultdict(list)
+        for place, term in enumerate(terms):
+            by_term[term].append(place)
+        places = {term: _shared(*own) for term, own in by_term.items()}
+        ranking = self._rankings[category, negative] = _Ranking(rules, terms, len(scaled), places)
+        return ranking
+
+
+def _strongest_first(rule: Rule) -> tuple[float, int]:
+    return -abs(rule.value), rule.line
+
+
+@lru_cache(maxsize=8192)
+def _shared(*places: int) -> tuple[int, ...]:
+    """One tuple for all the rankings that have it, which then stays in the processor's cache."""
+    return places
 
 
 # What remains to check once a rule's anchors are present: absent terms, then other bounds.
-_Entry = tuple[tuple[str, ...], tuple[tuple[str, int, float], ...], T]
+_Entry = tuple[tuple[Term, ...], tuple[tuple[Term, int, float], ...], T]
 
 
 class RuleIndex(Generic[T]):
     """Files each rule under the two rarest terms that it requires, and gives back its payload."""
 
-    def __init__(self, rules: Sequence[tuple[Rule, T]]) -> None:
+    def __init__(self, rules: Sequence[tuple[Rule, T]], terms: Terms) -> None:
         self._unanchored: list[_Entry[T]] = []
-        self._by_term: dict[str, list[_Entry[T]]] = defaultdict(list)
-        self._by_pair: dict[str, dict[str, list[_Entry[T]]]] = defaultdict(dict)
-        uses = Counter(key(test.term) for rule, _ in rules for test in rule.tests if test.low)
+        self._by_term: dict[Term, list[_Entry[T]]] = defaultdict(list)
+        self._by_pair: dict[Term, dict[Term, list[_Entry[T]]]] = defaultdict(dict)
+        uses = Counter(terms.of(test.term) for rule, _ in rules for test in rule.tests if test.low)
         for rule, payload in rules:
-            required = {key(test.term) for test in rule.tests if test.low}
+            required = {terms.of(test.term) for test in rule.tests if test.low}
             anchors = sorted(required, key=uses.__getitem__)[:2]
-            entry = (*_remaining_checks(rule, anchors), payload)
+            entry = (*_remaining_checks(rule, anchors, terms), payload)
             if len(anchors) == 2:
                 self._by_pair[anchors[0]].setdefault(anchors[1], []).append(entry)
             else:
                 (self._by_term[anchors[0]] if anchors else self._unanchored).append(entry)
 
-    def fired(self, counts: Mapping[str, int]) -> list[T]:
+    def fired(self, counts: Counts) -> list[T]:
         """The payloads of the rules that fire, in no fixed order."""
         present = counts.keys()
         candidates = self._unanchored.copy()
@@ -113,11 +191,11 @@ class RuleIndex(Generic[T]):
 
 
 def _remaining_checks(
-    rule: Rule, anchors: Collection[str]
-) -> tuple[tuple[str, ...], tuple[tuple[str, int, float], ...]]:
+    rule: Rule, anchors: Collection[Term], terms: Terms
+) -> tuple[tuple[Term, ...], tuple[tuple[Term, int, float], ...]]:
     absent, bounds = [], []
     for test in rule.tests:
-        term = key(test.term)
+        term = terms.of(test.term)
         if test.high == 0 and not test.low:
             absent.append(term)
         elif test.low > 1 or test.high is not None or term not in anchors:

@@ -71,8 +71,9 @@ def _assignments(setting: msgspec.Struct) -> str:
     return " ".join(f"{name}={_number(value)}" for name, value in fields if value is not None)
 
 
+@lru_cache(maxsize=1000)
 def _number(value: float) -> str:
     """Two decimals, or more where they are not zeros."""
-    text = f"{value:.{WEIGHT_DECIMALS}f}"
+    text = f"{value:z.{WEIGHT_DECIMALS}f}"
     spare = WEIGHT_DECIMALS - 2
     return text[:-spare] + text[-spare:].rstrip("0")

@@ -9,6 +9,8 @@ ours, and then the newest message counts. Whatever takes a journal raises Journa
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import count, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from kitcat_mail.message import Message
@@ -57,8 +59,8 @@ class Home(NamedTuple):
     time: float
     by_person: bool
 
-    def at_most(self, confidence: float) -> "Home":
-        return self._replace(confidence=min(self.confidence, confidence))
+
+_Row = tuple[int, float, str | None, float, float]  # a Home's fields, and last the kind of tie
 
 
 def links(message: Message) -> Links:
@@ -69,7 +71,9 @@ def links(message: Message) -> Links:
         message.header("date")[:_MAX_DATE],
     )
     # Strangers often choose the same subject, so the earlier author has to take part.
-    people = message.addresses("from", "to", "cc") if subject and is_reply else []
+    people = (
+        message.addresses("from") + message.addresses("to", "cc") if subject and is_reply else []
+    )
     return Links(
         short_key(message_id or subject, sender, date),
         short_key(message_id) if message_id else None,
@@ -82,21 +86,23 @@ def links(message: Message) -> Links:
 
 def find_home(journal: Journal, mailbox: str, links: Links, now: float) -> Home | None:
     """The home of the conversation that a message continues, if it continues one that we know."""
-    if home := _find(journal, mailbox, "message", links.references, 0.0):
-        return home.at_most(_BY_REFERENCE)
-    if not links.topics:
-        return None
+    return find_home_or_hint(journal, mailbox, links, now)[0]
+
+
+def find_home_or_hint(
+    journal: Journal, mailbox: str, links: Links, now: float
+) -> tuple[Home | None, Home | None]:
+    """The hint is where a person filed the author's last message of this subject."""
+    query = _query(len(links.references), len(links.topics))
+    rows = journal.database.read(query, (mailbox, links.topic, *links.references, *links.topics))
+    if not rows:
+        return None, None
+    if home := _surest(rows, _BY_REFERENCE, 0.0):
+        return home, None
     written = min(now, date_in(links.date) or now)  # in a backlog, that is long ago
-    home = _find(journal, mailbox, "topic", links.topics, written - TOPIC_LIFETIME)
-    return home and home.at_most(_BY_TOPIC)
-
-
-def find_repeat(journal: Journal, mailbox: str, links: Links, now: float) -> Home | None:
-    """Where a person filed the author's last message of this subject. It is no more than a hint."""
-    query = """SELECT category, confidence, time, by_person FROM homes
-        WHERE mailbox = ? AND key = ? AND time >= ? AND by_person"""
-    rows = journal.database.read(query, (mailbox, links.topic, now - TOPIC_LIFETIME))
-    return Home(*rows[0]).at_most(_BY_REPEAT) if rows else None
+    if home := _surest(rows, _BY_TOPIC, written - TOPIC_LIFETIME):
+        return home, None
+    return None, _surest(rows, _BY_REPEAT, now - TOPIC_LIFETIME)
 
 
 def publish_homes(journal: Journal, mailbox: str, homes: Mapping[int, Home]) -> None:
@@ -114,26 +120,33 @@ def forget_homes(journal: Journal, mailbox: str, moved: Iterable[Links]) -> None
     journal.database.drop("homes", mailbox, keys)
 
 
-def _find(
-    journal: Journal, mailbox: str, column: str, keys: tuple[int, ...], since: float
-) -> Home | None:
-    if not keys:
+def _surest(rows: list[_Row], tie: float, since: float) -> Home | None:
+    tied = [row for row in rows if row[-1] == tie and row[1] >= since]
+    if not tied:
         return None
-    rows = journal.database.read(_query(column, len(keys)), (*keys, mailbox, since))
-    return Home(*rows[0]) if rows else None
+    by_person, time, category, confidence, _ = max(tied, key=itemgetter(0, 1))
+    return Home(category, min(confidence, tie), time, bool(by_person))
 
 
 @cache
-def _query(column: str, count: int) -> str:
-    mailbox, since = f"?{count + 1}", f"?{count + 2}"
-    return f"""WITH wanted (key) AS (VALUES {",".join(["(?)"] * count)})
-        SELECT category, confidence, time, by_person FROM wanted CROSS JOIN homes USING (key)
-            WHERE mailbox = {mailbox} AND time >= {since}
-        UNION ALL
-        SELECT category, confidence, time, 0 FROM wanted CROSS JOIN decisions
-            ON id = (SELECT max(id) FROM decisions WHERE {column} = key AND mailbox = {mailbox})
-            WHERE category IS NOT NULL AND time >= {since}
-        ORDER BY by_person DESC, time DESC LIMIT 1"""
+def _query(references: int, topics: int) -> str:
+    """One for all the ties, since starting to read costs more than looking up a key."""
+    columns, numbers = "time, category, confidence", count(3)
+    parts = [
+        f"""SELECT by_person, {columns}, {_BY_REPEAT} FROM homes
+        WHERE mailbox = ?1 AND key = ?2 AND by_person"""
+    ]
+    for column, size, tie in ("message", references, _BY_REFERENCE), ("topic", topics, _BY_TOPIC):
+        if size:
+            keys = f"(VALUES {','.join(f'(?{number})' for number in islice(numbers, size))})"
+            latest = f"SELECT max(id) FROM decisions WHERE {column} = column1 AND mailbox = ?1"
+            parts += [
+                f"""SELECT by_person, {columns}, {tie} FROM {keys} CROSS JOIN homes
+                ON mailbox = ?1 AND key = column1""",
+                f"""SELECT 0, {columns}, {tie} FROM {keys} CROSS JOIN decisions
+                ON id = ({latest}) WHERE category IS NOT NULL""",
+            ]
+    return " UNION ALL ".join(parts)
 
 
 def _bare_subject(message: Message) -> tuple[str, bool]:

@@ -27,14 +27,14 @@ def test_training_counts_what_the_evaluator_counts(documents, tokens_at_once):
         patch.setattr(counting, "_TOKENS_AT_ONCE", tokens_at_once)
         tests, terms = tabulate(documents)
     assert all(map(is_writable, terms))
-    dictionary = Dictionary(terms)
+    dictionary = Dictionary({key(term): key(term) for term in terms})
     for number, document in enumerate(documents):
-        counts = dictionary.count(document)
+        counts, distinct_words = dictionary.count(document)
         expected = [
             counts[key(t)] >= least for t, least in zip(terms, tests.least[1:], strict=True)
         ]
         assert tests.passes.toarray()[number].tolist() == [True, *expected]
-        assert tests.distinct_words[number] == counts.distinct_words
+        assert tests.distinct_words[number] == distinct_words
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from kitcat_mail.errors import KitcatError
 from kitcat_mail.learn.learner import learn
 from kitcat_mail.learn.options import METHODS, Example, Options
 from kitcat_mail.message import Dictionary, Document, fold
+from kitcat_mail.message.dictionary import key
 from support.examples import FILLER, about, classifier_of, document, folder, mailbox
 from support.folders import TOPICS
 from support.rules import documents
@@ -60,8 +61,9 @@ def test_barred_terms_are_never_learned(method):
 def test_each_comment_counts_the_messages_that_its_rule_matches(method):
     examples = mailbox() + folder("billing", 5) + folder(None, 5, TOPICS["billing"], start=50)
     rules = [rule for file in trained(examples, method).files for rule in file.rules if rule.tests]
-    dictionary = Dictionary(test.term for rule in rules for test in rule.tests)
-    counted = [(example.labels, dictionary.count(example.document)) for example in examples]
+    terms = {key(test.term) for rule in rules for test in rule.tests}
+    dictionary = Dictionary({term: term for term in terms})
+    counted = [(example.labels, dictionary.count(example.document)[0]) for example in examples]
     assert rules
     for rule in rules:
         matched = [rule.category in labels for labels, counts in counted if rule.fires(counts)]
