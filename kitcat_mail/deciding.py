@@ -3,7 +3,7 @@
 The daemon, `explain`, `sort` and `evaluate --replay` all decide here, so they cannot disagree.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from kitcat_mail.config import Mailbox
 from kitcat_mail.message import Document, printable
@@ -14,8 +14,7 @@ from kitcat_mail.store.threads import Links, find_home_or_hint
 _REASONS_KEPT = 5
 
 
-@dataclass(frozen=True)
-class Decider:
+class Decider(Struct, frozen=True):
     """Safe to share between threads. With no journal, or a broken one, the rules alone decide."""
 
     classifier: Classifier

@@ -22,6 +22,7 @@ from kitcat_mail.daemon.envelope import DELIVERED, Envelope, Reply, stored_envel
 from kitcat_mail.daemon.pipeline import Pipeline
 from kitcat_mail.errors import KitcatError
 from kitcat_mail.message import Message, parse
+from kitcat_mail.message.headers import head_length
 from kitcat_mail.store.journal import JournalError
 from kitcat_mail.store.maildir import (
     Maildir,
@@ -148,7 +149,7 @@ class MaildirListener:
                 raw = file.readall()
         except FileNotFoundError:
             return 0
-        message = parse(raw)
+        message = parse(raw[: head_length(raw)])
         if self._may_return and self._is_sorted_already(message):
             log.info("left %s in the maildir: it was sorted before", message.message_id or name)
             return _NEVER

@@ -13,7 +13,7 @@ import Stemmer
 MAX_STEMMED_LENGTH = 40
 _REMEMBERED_RUNS = 10_000
 
-_UNSPACED = re.compile(
+_UNSPACED = (  # slow to compile, and most mail never needs it
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Khmer
     "\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"  # kana
     "\uac00-\ud7a3"  # Hangul, which joins particles to its words
@@ -81,7 +81,7 @@ def fold(text: str) -> str:
 
 def is_unspaced(word: str) -> bool:
     """Whether the word is one character of a script that is written without spaces."""
-    return _UNSPACED.fullmatch(word) is not None
+    return re.fullmatch(_UNSPACED, word) is not None
 
 
 def stem(word: str) -> str:

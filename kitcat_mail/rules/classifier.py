@@ -117,7 +117,7 @@ class Classifier:
         return sorted(reasons, key=_strongest_first)[:limit]
 
     def _best_scored(self, evidence: Evidence, count: int) -> list[_Claim]:
-        odds, evaluator = evidence.log_odds, self._evaluator
+        odds, evaluator = self._evaluator.log_odds(evidence, count), self._evaluator
         return [
             (
                 -probability(odds[category]),
@@ -126,7 +126,7 @@ class Classifier:
                 -odds[category],
                 evaluator.categories[category],
             )
-            for category in sorted(odds, key=odds.__getitem__, reverse=True)[:count]
+            for category in sorted(sorted(odds), key=odds.__getitem__, reverse=True)[:count]
         ]
 
 

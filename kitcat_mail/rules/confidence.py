@@ -32,6 +32,10 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     above: float | None = None
     """Takes the place of `score` for scores above 0."""
 
+    def keeps_order(self) -> bool:
+        """Whether, among categories that share it, the higher score is always the likelier."""
+        return self.score > 0 and (self.above is None or self.above > 0) and self.rival <= 0
+
 
 def vote_score(confidences: Sequence[float], groups: int) -> float:
     """The score of a vote, given the confidence of each group in which a rule fired.
@@ -43,15 +47,14 @@ def vote_score(confidences: Sequence[float], groups: int) -> float:
     return (4 * (2 * ayes - groups) + 2 * (sum(confidences) / groups - 0.4)) / groups
 
 
-def calibrate(scores: Sequence[float], calibrations: Sequence[Calibration]) -> list[float]:
-    """The log odds of each calibrated category, given the scores of them all."""
-    ranked = sorted(scores, reverse=True)
-    best, second = ranked[0], ranked[1] if len(ranked) > 1 else 0.0
+def calibrate(ranked: Sequence[tuple[float, Calibration]]) -> list[float]:
+    """The log odds of calibrated categories, given their scores from the highest down."""
+    best, second, *_ = *[score for score, _ in ranked[:2]], 0.0, 0.0
     return [
         (line.score if score <= 0 or line.above is None else line.above) * score
         + line.rival * (second if score == best else best)
         + line.offset
-        for score, line in zip(scores, calibrations, strict=True)
+        for score, line in ranked
     ]
 
 

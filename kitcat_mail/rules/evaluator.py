@@ -35,7 +35,6 @@ class Evidence(msgspec.Struct, frozen=True):
     """The rules that fired, except for those in weight tables."""
     scores: dict[int, float]
     """By category, for those with weights or votes to show."""
-    log_odds: dict[int, float]
 
 
 class Evaluator:
@@ -59,7 +58,10 @@ class Evaluator:
             indexed += self._add(file)
         self._index = RuleIndex([(entry.rule, entry) for entry in indexed], terms)
         self._dictionary = Dictionary(terms)
-        self._always_scored = {*self._start_rules, *self._groups, *self._calibrations}
+        self._calibrations = dict(sorted(self._calibrations.items()))  # for the sake of ties
+        self._optional = {*range(size)} - {*self._start_rules, *self._groups, *self._calibrations}
+        lines = {*self._calibrations.values()}
+        self._calibration_keeps_order = len(lines) == 1 and lines.pop().keeps_order()
         self._factors = lru_cache(maxsize=1024)(partial(_length_factors, self._lengths))
 
     def number(self, category: str) -> int | None:
@@ -69,12 +71,17 @@ class Evaluator:
         counts, distinct_words = self._dictionary.count(document)
         fired = self._index.fired(counts)
         scores = self._scores(counts, distinct_words, fired)
-        log_odds = scores.copy()
-        if self._calibrations:
-            own = [scores[category] for category in self._calibrations]
-            odds = calibrate(own, list(self._calibrations.values()))
-            log_odds.update(zip(self._calibrations, odds, strict=True))
-        return Evidence(counts, distinct_words, fired, scores, log_odds)
+        return Evidence(counts, distinct_words, fired, scores)
+
+    def log_odds(self, evidence: Evidence, enough: int) -> dict[int, float]:
+        """By category. One may be left out if `enough` others, at least two, are likelier."""
+        scores, lines = evidence.scores, self._calibrations
+        calibrated = sorted(lines, key=scores.__getitem__, reverse=True)
+        if self._calibration_keeps_order:  # as after any training
+            del calibrated[enough:]
+        odds = calibrate([(scores[category], lines[category]) for category in calibrated])
+        plain = scores.keys() - lines.keys() if len(lines) < len(scores) else ()
+        return dict(zip(calibrated, odds, strict=True)) | {each: scores[each] for each in plain}
 
     def fired_rules(
         self, evidence: Evidence, category: int, enough: int | None = None
@@ -130,13 +137,15 @@ class Evaluator:
             if (group := entry.rule.group) is not None:
                 ballot = ballots[entry.category]
                 ballot[group] = max(entry.rule.value, ballot.get(group, 0.0))
-        always, factors = self._always_scored, self._factors(distinct_words)
-        parts = zip(self._starts, sums[self._size :], sums, factors, strict=False)
-        scores = {
-            category: (start + fixed + scaled * factor) / UNITS
-            for category, (start, fixed, scaled, factor) in enumerate(parts)
-            if scaled or fixed or category in always
-        }
+        size, factors = self._size, self._factors(distinct_words)
+        parts = zip(self._starts, sums[size:], sums, factors, strict=False)
+        totals = [
+            (start + fixed + scaled * factor) / UNITS for start, fixed, scaled, factor in parts
+        ]
+        scores = dict(enumerate(totals))
+        for category in self._optional:
+            if not (sums[category] or sums[size + category]):
+                del scores[category]
         for category, ballot in ballots.items():
             scores[category] += vote_score(sorted(ballot.values()), len(self._groups[category]))
         return scores

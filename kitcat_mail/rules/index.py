@@ -151,8 +151,9 @@ def _shared(*places: int) -> tuple[int, ...]:
     return places
 
 
-# What remains to check once a rule's anchors are present: absent terms, then other bounds.
-_Entry = tuple[tuple[Term, ...], tuple[tuple[Term, int, float], ...], T]
+# What remains to check once a rule's anchors are present: required terms, absent ones, and bounds.
+_Checks = tuple[frozenset[Term] | None, tuple[Term, ...], tuple[tuple[Term, int, float], ...]]
+_Entry = tuple[_Checks, T]
 
 
 class RuleIndex(Generic[T]):
@@ -166,7 +167,7 @@ class RuleIndex(Generic[T]):
         for rule, payload in rules:
             required = {terms.of(test.term) for test in rule.tests if test.low}
             anchors = sorted(required, key=uses.__getitem__)[:2]
-            entry = (*_remaining_checks(rule, anchors, terms), payload)
+            entry = _remaining_checks(rule, anchors, terms), payload
             if len(anchors) == 2:
                 self._by_pair[anchors[0]].setdefault(anchors[1], []).append(entry)
             else:
@@ -184,20 +185,21 @@ class RuleIndex(Generic[T]):
                 candidates += partners[partner]
         return [
             payload
-            for absent, bounds, payload in candidates
-            if (not absent or present.isdisjoint(absent))
+            for (required, absent, bounds), payload in candidates
+            if (not required or present >= required)
+            and (not absent or present.isdisjoint(absent))
             and (not bounds or all(low <= counts.get(t, 0) <= high for t, low, high in bounds))
         ]
 
 
-def _remaining_checks(
-    rule: Rule, anchors: Collection[Term], terms: Terms
-) -> tuple[tuple[Term, ...], tuple[tuple[Term, int, float], ...]]:
-    absent, bounds = [], []
+def _remaining_checks(rule: Rule, anchors: Collection[Term], terms: Terms) -> _Checks:
+    required, absent, bounds = [], [], []
     for test in rule.tests:
         term = terms.of(test.term)
         if test.high == 0 and not test.low:
             absent.append(term)
-        elif test.low > 1 or test.high is not None or term not in anchors:
+        elif test.low > 1 or test.high is not None:
             bounds.append((term, test.low, float("inf") if test.high is None else test.high))
-    return tuple(absent), tuple(bounds)
+        elif test.low and term not in anchors:
+            required.append(term)
+    return frozenset(required) if required else None, tuple(absent), tuple(bounds)

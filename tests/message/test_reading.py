@@ -51,6 +51,11 @@ def test_a_word_typed_into_a_rule_is_the_same_word(text):
     assert fold(fold(text)).split() == fold(text).split()
 
 
+@given(st.text(st.characters(max_codepoint=0x2FF) | st.sampled_from("’–€™\u200b\u200d\u2007")))
+def test_latin_words_are_the_same_beside_another_script(text):
+    assert fold(f"{text} я").split() == [*fold(text).split(), "я"]
+
+
 @pytest.mark.parametrize(
     ("label", "codec", "text"),
     [

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from kitcat_mail.message import stem
 from kitcat_mail.rules import (
+    Calibration,
     Classifier,
     Kind,
     Length,
@@ -89,3 +90,32 @@ def test_rules_loaded_for_one_document_score_it_as_all_rules_do(tmp_path_factory
     whole, reduced = Classifier.load(folder), Classifier.load(folder, only_for=document)
     assert reduced.scores(document) == whole.scores(document)
     assert reduced.rule_count < whole.rule_count
+
+
+_calibrations = st.builds(
+    Calibration,
+    score=st.sampled_from([1.0, 0.5, 0.0, -1.0]),
+    rival=st.sampled_from([0.0, -0.5, 2.0]),
+    above=st.sampled_from([None, 0.25, 0.0]),
+)
+
+
+@settings(max_examples=400)
+@given(st.data(), st.lists(st.none() | _calibrations, min_size=1, max_size=3))
+def test_the_category_with_the_highest_log_odds_wins(data, lines):
+    chosen = {name: data.draw(st.sampled_from(lines)) for name in "abcdef"}
+    scores = {name: data.draw(st.integers(-2, 2)) for name in chosen}
+    files = [
+        RuleFile(rules=(Rule((), name, Kind.WEIGHT, scores[name]),), calibration=chosen[name])
+        for name in data.draw(st.permutations("abcdef"))
+    ]
+
+    def log_odds(name):
+        score, line = scores[name], chosen[name] or Calibration()
+        rival = max((scores[n] for n in chosen if n != name and chosen[n]), default=0)
+        slope = line.above if score > 0 and line.above is not None else line.score
+        return slope * score + line.rival * rival
+
+    decision = Classifier(files).classify(mail())
+    assert [decision.best, decision.runner_up] == sorted(chosen, key=lambda n: -log_odds(n))[:2]
+    assert decision.confidence == round(1 / (1 + math.exp(-log_odds(decision.best))), 4)
