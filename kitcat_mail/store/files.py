@@ -1,7 +1,7 @@
 """Read folders that keep each message in a file: maildirs, .eml and .txt files, Apple Mail.
 
 A mail client may move or delete a file at any moment. One that has left its folder
-since the listing is skipped; one that cannot be read raises OSError.
+since the listing is skipped; one that cannot be read raises OSError or KitcatError.
 """
 
 import codecs
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kitcat_mail.store.mbox import without_separator
+from kitcat_mail.store.packed import unpack
 from kitcat_mail.store.source import Entry, Folder, file_version
 
 _MAILDIR_FLAGS = re.compile(r"[:;!]2,([A-Za-z]*)$")  # Windows forbids the usual colon
@@ -70,7 +71,7 @@ class FileFolder(Folder):
 
 def read_file(path: Path) -> bytes:
     """The one message in a file, however it was saved."""
-    data = path.read_bytes()
+    data = _read_bytes(path)
     if path.suffix.lower() == ".emlx":
         # Apple Mail: a line with the message's length, the message, then a property list.
         length, _, rest = data.partition(b"\n")
@@ -88,6 +89,6 @@ def _files(directory: Path) -> list[os.DirEntry[str]]:
         return []  # archives and git leave out empty directories
 
 
-def _read_bytes(path: str) -> bytes:
+def _read_bytes(path: Path | str) -> bytes:
     with open(path, "rb", buffering=0) as file:
-        return file.readall()
+        return unpack(file.readall(), path)

@@ -1,9 +1,13 @@
+import bz2
+import gzip
+import lzma
 import os
 
 import pytest
 
 from kitcat_mail.errors import KitcatError
 from kitcat_mail.message import parse
+from kitcat_mail.store import packed
 from kitcat_mail.store.roles import Role, role_of
 from kitcat_mail.store.sources import open_source, read_messages
 from support.folders import mbox, write, write_files, write_maildir, write_mboxes
@@ -134,6 +138,27 @@ def test_maildir_mail_is_followed_when_a_client_flags_it_and_skipped_when_it_lea
     removed.unlink()
     assert [raw for _, raw in folder.read(entries)] == [A]
     assert [(e.key, e.seen, e.answered) for e in folder.entries()] == [(entries[0].key, True, True)]
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_compressed_files_lie_among_plain_ones(tmp_path, module):
+    file = write(tmp_path / "cur/1:2,S", module.compress(A))
+    write(tmp_path / "cur/2:2,S", B)
+    assert list(read_messages(tmp_path)) == [A, B]
+    assert list(read_messages(file)) == [A]
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_a_damaged_or_huge_compressed_file_is_named(tmp_path, module, monkeypatch):
+    whole = module.compress(A)
+    for damaged in whole[:-20], whole[:12] + bytes(len(whole)):
+        write(tmp_path / "new/17", damaged)
+        with pytest.raises(KitcatError, match="new/17 is compressed, and cannot be unpacked"):
+            subjects(tmp_path)
+    write(tmp_path / "new/17", whole)
+    monkeypatch.setattr(packed, "MAX_UNPACKED", len(A) - 1)
+    with pytest.raises(KitcatError, match="new/17 unpacks to over"):
+        subjects(tmp_path)
 
 
 def test_what_is_not_a_source_says_so(tmp_path):
