@@ -128,3 +128,8 @@ class Config(Section, frozen=True, kw_only=True):
 
 def fold_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def plain_name(name: str) -> str:
+    """What all spellings of a folder share. Maildir++ nests with dots, and has no empty level."""
+    return "/".join(filter(None, fold_name(name).replace(".", "/").split("/")))

@@ -7,11 +7,23 @@ from kitcat_mail.store.imap.source import open_account
 from support.dovecot import PASSWORD, Dovecot
 from support.imap import Owner, Tap
 
+# The namespaces that Cyrus has with `altnamespace: off`.
+SHARED_AT_THE_TOP = """
+namespace inbox {
+  prefix = INBOX.
+}
+namespace shared {
+  type = public
+  separator = .
+  location = maildir:~/Shared
+}
+"""
 SERVERS = {
     "stock": {"tls": True},
     "without MOVE": {"settings": "imap_capability = IMAP4rev1 IDLE UIDPLUS MULTIAPPEND LITERAL+"},
     "bare": {"settings": "imap_capability = IMAP4rev1 MULTIAPPEND"},
     "prefixed": {"separator": ".", "settings": "namespace inbox {\n prefix = INBOX.\n}"},
+    "shared at the top": {"separator": ".", "settings": SHARED_AT_THE_TOP},
 }
 
 

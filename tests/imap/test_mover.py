@@ -41,6 +41,13 @@ def test_without_uidplus_the_original_is_only_marked(owner, new_mover, tap):
     [
         ("stock", 'Geld/"Entwürfe" 請求', 'Geld/"Entwürfe" 請求'),
         ("stock", "comp.graphics", "comp/graphics"),
+        ("stock", "Acme Inc.", "Acme Inc"),
+        ("stock", "a..b", "a/b"),
+        ("stock", "NIL", "NIL"),
+        ("stock", "007", "007"),
+        ("stock", "R&D \\ 100%", "R&D \\ 100%"),
+        ("prefixed", "Acme Inc.", "INBOX.Acme Inc"),
+        ("prefixed", ".NET", "INBOX.NET"),
         ("prefixed", "Geld/Entwürfe", "INBOX.Geld.Entwürfe"),
         ("prefixed", "comp.graphics", "INBOX.comp.graphics"),
     ],
@@ -53,6 +60,24 @@ def test_a_missing_folder_is_made_and_subscribed_once(owner, new_mover, name, pa
     assert owner.subjects() == {path: ["a", "b"]}
     with owner.client() as client:
         assert path in [name for _, _, name in client.list_sub_folders()]
+
+
+def test_a_folder_that_cannot_be_subscribed_is_used_all_the_same(owner, new_mover, tap):
+    owner.add("INBOX", mail("a"))
+    tap.edit_response = lambda data: data.replace(b"OK Subscribe", b"NO Subscribe")
+    mover = new_mover()
+    mover.carry_out(plan(mover, "Billing"))
+    assert owner.subjects() == {"Billing": ["a"]}
+
+
+@pytest.mark.parametrize("server", ["shared at the top"])
+def test_mail_never_goes_to_a_shared_folder_of_the_same_name(owner, new_mover):
+    owner.add("Billing", mail("everybody's"))
+    owner.add("INBOX", mail("private"))
+    mover = new_mover()
+    mover.carry_out(plan(mover, "Billing"))
+    assert owner.subjects() == {"Billing": ["everybody's"], "INBOX.Billing": ["private"]}
+    assert [folder.path for folder in mover.account.folders()] == [b"INBOX", b"INBOX.Billing"]
 
 
 def test_a_folder_is_found_in_another_letter_case_and_made_again_if_deleted(owner, new_mover):

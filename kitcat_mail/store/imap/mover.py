@@ -7,6 +7,7 @@ is settled by looking: an original is removed only if its copy is seen in the ta
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 
@@ -141,10 +142,12 @@ class Mover:
             try:
                 with self._session.to(f"create the folder '{name}'") as client:
                     client.create_folder(path)
-                    client.subscribe_folder(path)  # or mail clients would not show it
-                return Named(name, None, path)
             except RefusedError as refusal:
                 refusals.append(refusal)
+                continue
+            with suppress(RefusedError), self._session.to(f"subscribe to '{name}'") as client:
+                client.subscribe_folder(path)  # or some mail clients would not show it
+            return Named(name, None, path)
         raise refusals[0]
 
 

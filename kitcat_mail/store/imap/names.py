@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from imapclient import imap_utf7
 
-from kitcat_mail.config.schema import fold_name
+from kitcat_mail.config.schema import fold_name, plain_name
 from kitcat_mail.store.roles import Role, role_of
 
 INBOX = "INBOX"
@@ -48,12 +48,12 @@ class Names:
         self, listings: Iterable[Listing], home: Namespace, foreign: Iterable[Namespace]
     ) -> None:
         self._prefix, self._separator = home[0], home[1] or ""
-        others = tuple(prefix for prefix, _ in foreign if not self._prefix.startswith(prefix))
+        others = [prefix for prefix, _ in foreign]
         found = []
         for attributes, separator, listed in listings:
             path = listed.encode() if isinstance(listed, str) else listed
             flags = {attribute.lower() for attribute in attributes}
-            if not flags & _HOLD_NO_MAIL and not path.startswith(others):
+            if not flags & _HOLD_NO_MAIL and _is_own(path, self._prefix, others):
                 name = _name(path.removeprefix(self._prefix), separator)
                 uses = (role for flag, role in _SPECIAL_USES.items() if flag in flags)
                 found.append(Named(name, next(uses, None), path))
@@ -62,7 +62,7 @@ class Names:
 
     def find(self, name: str) -> Named | None:
         """The folder of this name, or else one that differs only as people's spellings do."""
-        for spelling in (str, fold_name, _loosely):
+        for spelling in (str, fold_name, plain_name):
             wanted = spelling(name)
             for folder in self.folders:
                 if spelling(folder.name) == wanted:
@@ -77,9 +77,16 @@ class Names:
         nesting with a slash. The dot then becomes nesting, as it does on disk.
         """
         separator = self._separator or "/"
-        spellings = (name, name.replace(".", "/"))
+        # An empty level is refused, or at the end asks for a folder that holds no mail.
+        spellings = (name.replace(separator, "/"), name.replace(".", "/"))
         paths = (separator.join(filter(None, spelling.split("/"))) for spelling in spellings)
         return [self._prefix + imap_utf7.encode(path) for path in dict.fromkeys(paths)]
+
+
+def _is_own(path: bytes, home: bytes, others: list[bytes]) -> bool:
+    """The longest prefix decides, since the empty one may be ours or the shared folders'."""
+    prefix = max(filter(path.startswith, [home, *others]), key=len, default=home)
+    return prefix == home or path.upper() == b"INBOX"
 
 
 def _name(path: bytes, separator: bytes | None) -> str:
@@ -101,7 +108,3 @@ def _with_role(folder: Named, declared: dict[str, Role]) -> Named:
 
 def _order(folder: Named) -> tuple[bool, str]:
     return folder.name != INBOX, folder.name
-
-
-def _loosely(name: str) -> str:
-    return fold_name(name).replace(".", "/")
