@@ -1,7 +1,6 @@
 """`kitcat-mail status`: whether the daemon runs, with which rules, and what it has sorted."""
 
 import argparse
-import re
 import time
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from kitcat_mail.daemon.status import Status
 
 NOT_RUNNING = 3  # as with init scripts and systemctl
-_STATE_LINE = re.compile(r"""^state: *["']?([^"'#\r\n]*[^"'#\s])""", re.MULTILINE)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,22 +49,13 @@ def run(args: argparse.Namespace) -> int:
 
 def _config(args: argparse.Namespace) -> "Config":
     """A mistake in the file must not hide a daemon that runs on with the last good version."""
-    from msgspec.structs import replace
-
-    from kitcat_mail.config import Config
-    from kitcat_mail.config.values import resolve
+    from kitcat_mail.config.loader import salvage
     from kitcat_mail.daemon.status import read_status
-    from kitcat_mail.textfile import read_text
 
     try:
         return common.load_config(args)
     except KitcatError:
-        path = (args.config or common.CONFIG).absolute()
-        named = _STATE_LINE.search(read_text(path)) if path.exists() else None
-        config = Config(path=path, mailboxes={})
-        config = replace(
-            config, state=resolve(named[1] if named else str(config.state), path.parent)
-        )
+        config = salvage(args.config or common.CONFIG)
         if read_status(config) is None:
             raise
         return config

@@ -4,6 +4,7 @@ A file without `mailboxes:` describes a single mailbox. With it, the mailbox key
 what each mailbox inherits.
 """
 
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
@@ -21,11 +22,7 @@ _TOP_KEYS = list(dict.fromkeys(key for key in _MAILBOX_KEYS + keys_of(Config) if
 def load(path: str | PathLike[str]) -> Config:
     """The configuration in a file. Raises KitcatError at the first mistake."""
     reader = Reader(Path(path))
-    try:
-        root = reader.document()
-    except OSError as error:
-        hint = " (`kitcat-mail init` writes one)" * isinstance(error, FileNotFoundError)
-        raise KitcatError(f"cannot read {path}: {error.strerror}{hint}") from None
+    root = reader.document(reader.read())
     top = reader.entries(root, _TOP_KEYS)
     listeners = _listeners(reader, top)
     shared = [endpoint for endpoint in listeners if not endpoint.is_source]
@@ -54,6 +51,21 @@ def load(path: str | PathLike[str]) -> Config:
     return reader.section(
         Config, root, top, path=absolute, mailboxes=mailboxes, listen=tuple(shared)
     )
+
+
+def salvage(path: Path) -> Config:
+    """For a file that does not load: the defaults, with its `state` if that can be made out."""
+    reader = Reader(path)
+    text = ""
+    with suppress(KitcatError):
+        text = reader.read()
+    # A mistake in the YAML spoils the whole, but a line at the top may be sound by itself.
+    for piece in (text, *(line for line in text.splitlines() if line[:1].strip())):
+        with suppress(KitcatError, KeyError):
+            root = reader.document(piece)
+            state = {"state": reader.entries(root, _TOP_KEYS)["state"]}
+            return reader.section(Config, root, state, path=path.absolute(), mailboxes={})
+    return reader.section(Config, reader.document("{}"), {}, path=path.absolute(), mailboxes={})
 
 
 def _listeners(reader: Reader, entries: Entries) -> dict[Endpoint, yaml.Node]:

@@ -13,7 +13,7 @@ import msgspec
 import yaml
 
 from kitcat_mail.config.values import Section, resolve
-from kitcat_mail.errors import FileError, suggest
+from kitcat_mail.errors import FileError, KitcatError, suggest
 from kitcat_mail.textfile import read_text
 
 S = TypeVar("S", bound=Section)
@@ -30,8 +30,14 @@ class Reader:
         self.path = path
         self.base = path.absolute().parent
 
-    def document(self) -> yaml.Node:
-        text = read_text(self.path, MAX_FILE_SIZE)
+    def read(self) -> str:
+        try:
+            return read_text(self.path, MAX_FILE_SIZE)
+        except OSError as error:
+            hint = " (`kitcat-mail init` writes one)" * isinstance(error, FileNotFoundError)
+            raise KitcatError(f"cannot read {self.path}: {error.strerror}{hint}") from None
+
+    def document(self, text: str) -> yaml.Node:
         try:
             root: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:

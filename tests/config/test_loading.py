@@ -3,6 +3,7 @@
 import pytest
 
 from kitcat_mail.config import Endpoint, Secret, load
+from kitcat_mail.config.loader import salvage
 from kitcat_mail.errors import FileError, KitcatError
 
 WHOLE = """\
@@ -165,3 +166,20 @@ def test_a_failing_secret_command_shows_nothing_of_itself():
     with pytest.raises(KitcatError, match="status 3") as caught:
         Secret(command="echo hunter2; echo hunter2 >&2; exit 3").read()
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "state"),
+    [
+        ('listen: [\nState: "here #1"  # a remark', "here #1"),
+        ("state:\n  here\nworkers: many", "here"),
+        ("routes:\n  state: Government\nlisten: [", "var"),
+        ("state: ~\nlisten: [", "var"),
+        ("state: ~nobody-at-all/var", "var"),
+        (None, "var"),
+    ],
+)
+def test_a_broken_file_still_says_where_the_state_is(tmp_path, text, state):
+    if text:
+        (tmp_path / "config.yaml").write_text(text)
+    assert salvage(tmp_path / "config.yaml").state == tmp_path / state
