@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from kitcat_mail.errors import KitcatError
+from kitcat_mail.message.headers import head_length
+from kitcat_mail.store.packed import unpack
 from kitcat_mail.store.source import Entry, Folder, file_version
 
 _CHUNK = 1 << 20
@@ -29,7 +31,6 @@ _FROM_LINE = rb"""From\ (?:
 _SEPARATOR = re.compile(rb"\n" + _FROM_LINE, re.VERBOSE)
 _FIRST_LINE = re.compile(rb"(?:%b)?[\r\n]*%b" % (codecs.BOM_UTF8, _FROM_LINE), re.VERBOSE)
 _QUOTED_FROM = re.compile(rb"\n>(>*From )")
-_END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _STATUS = re.compile(rb"\n(Status|X-Status|X-Mozilla-Status2?|X-IMAP):[ \t]*(\w*)")
 
 # Bits of X-Mozilla-Status and X-Mozilla-Status2, from Thunderbird's nsMsgMessageFlags.idl.
@@ -44,8 +45,7 @@ class Stored(NamedTuple):
     data: bytes
 
     def headers(self) -> bytes:
-        end = _END_OF_HEADERS.search(self.data)
-        return self.data[: end.end()] if end else self.data
+        return self.data[: head_length(self.data)]
 
     def entry(self) -> Entry | None:
         """Its entry, or None if a client has deleted it and not yet compacted the file."""
@@ -102,10 +102,12 @@ def without_separator(raw: bytes) -> bytes:
 def split_stream(stream: IO[bytes], name: Path | str = "stdin") -> Iterator[bytes]:
     """The messages in a stream, which may be an mbox or just one message."""
     start = stream.read(_CHUNK)
+    if start and not is_mbox(start, name):
+        start = unpack(start + stream.read(), name)
     if is_mbox(start, name):
         yield from (_unquote(stored.data) for stored in scan(stream, start) if stored.entry())
     elif start:
-        yield start + stream.read()
+        yield start
 
 
 def scan(stream: IO[bytes], start: bytes = b"") -> Iterator[Stored]:

@@ -1,3 +1,4 @@
+import gzip
 import io
 
 import pytest
@@ -79,3 +80,8 @@ def test_a_file_rewritten_after_listing_is_an_error_and_has_a_new_version(tmp_pa
 def test_a_stream_with_old_mac_line_ends_is_not_taken_for_one_message():
     with pytest.raises(KitcatError, match="stdin is an mbox whose lines end in CR"):
         split(mbox([ONE, TWO]).replace(b"\n", b"\r"))
+
+
+def test_a_compressed_stream_is_unpacked():
+    assert list(split_stream(io.BytesIO(gzip.compress(ONE)))) == [ONE]
+    assert list(split_stream(io.BytesIO(gzip.compress(mbox([ONE, TWO]))))) == [ONE, TWO]
