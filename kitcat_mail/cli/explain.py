@@ -97,7 +97,7 @@ def _recorded(message_id: str, config: "Config | None", mailbox: str | None) -> 
     if config is None:
         raise KitcatError(f"{message_id} is not a file; to look up a Message-ID, give --config")
     bracketed = f"<{message_id.strip().strip('<>')}>"
-    entries = Journal(config.state).lookup(bracketed, mailbox)
+    entries = Journal(config.state).lookup(bracketed, mailbox and config.mailbox(mailbox).name)
     if not entries:
         kept = f"which keeps {config.retention_days:g} days"
         raise KitcatError(f"{message_id} is neither a file nor in the journal, {kept}")

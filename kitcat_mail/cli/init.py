@@ -29,6 +29,8 @@ def run(args: argparse.Namespace) -> int:
         raise KitcatError(f"{config} exists already; edit it, or name another directory")
     if args.imap:
         init_account.set_up_account(directory, args)
+    elif args.password_file or args.password_command or args.token_command or args.ca_file:
+        raise KitcatError("a password, token or --ca-file is for an account: name it with --imap")
     else:
         _write(config)
     if not rules.parent.exists():

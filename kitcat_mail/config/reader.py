@@ -43,7 +43,7 @@ class Reader:
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
             assert mark
-            hint = _syntax_hint(text[mark.index : mark.index + 1], error)
+            hint = _syntax_hint(text, mark.index, error)
             problem = f"this is not valid YAML: {error.problem}"
             raise FileError(self.path, mark.line + 1, mark.column + 1, problem, hint) from None
         except yaml.reader.ReaderError as error:
@@ -155,10 +155,13 @@ def _is_null(node: yaml.Node) -> bool:
     return node.tag == "tag:yaml.org,2002:null"
 
 
-def _syntax_hint(character: str, error: yaml.MarkedYAMLError) -> str:
+def _syntax_hint(text: str, index: int, error: yaml.MarkedYAMLError) -> str:
+    character = text[index : index + 1]
     if character == "\t":
         return "use spaces, not tabs"
     if "alias" in str(error) or character == "@":
         return 'quote text that starts with * or @, as in "*@example.org"'
     opening = error.context_mark
+    if opening and ":\xa0" in text[opening.index : index]:
+        return f"line {opening.line + 1} has a no-break space after its colon; type a plain one"
     return f"{error.context} that starts on line {opening.line + 1}" if opening else ""

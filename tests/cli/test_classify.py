@@ -121,3 +121,9 @@ def test_explain_says_why_mail_stays_in_the_inbox(home):
     output = run("explain", "-", stdin=mail(body="refund webinar parcel"), cwd=home).stdout
     assert "inbox: the best is shipping, confidence 0.60, below 0.80" in output
     assert "all.rules:3  webinar -> not billing" in output
+
+
+def test_explain_does_not_blame_the_journal_for_a_misspelt_mailbox(home):
+    (home / "config.yaml").write_text("rules: rules")
+    done = run("explain", "<1@example.net>", "--mailbox", "defalt", cwd=home, status=1)
+    assert "did you mean 'default'" in done.stderr

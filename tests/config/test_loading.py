@@ -84,6 +84,7 @@ def test_yaml_does_not_guess_types(config):
         ("log: jsno", "1:6", "did you mean 'json'"),
         ("rules: [a, b]", "1:8", "single value"),
         ("rules:a", "1:1", "a space follows the colon"),
+        ("log: json\nrules:\xa0a\nstate: b", "3:1", "line 2 has a no-break space"),
         ("routes:\n\ta: b", "2:1", "not tabs"),
         ("accept: [*@example.org]", "1:11", "quote"),
         ("accept: example.org", "1:9", "*@example.org"),
