@@ -31,6 +31,7 @@ from kitcat_mail.store.maildir import (
     unique_part,
     written_by_us,
 )
+from kitcat_mail.store.packed import unpack
 from kitcat_mail.watching import Watch
 
 log = logging.getLogger(__name__)
@@ -146,9 +147,12 @@ class MaildirListener:
                 writing = age < LONGEST_PAUSE_SECONDS and _is_open_for_writing(file.fileno())
                 if writing or 0 <= age < SETTLE_SECONDS:
                     return SETTLE_SECONDS
-                raw = file.readall()
+                raw = unpack(file.readall(), path)
         except FileNotFoundError:
             return 0
+        except KitcatError as error:
+            log.error("left a message in the maildir: %s", error)
+            return _NEVER
         message = parse(raw[: head_length(raw)])
         if self._may_return and self._is_sorted_already(message):
             log.info("left %s in the maildir: it was sorted before", message.message_id or name)

@@ -1,3 +1,4 @@
+import gzip
 import logging
 import os
 import threading
@@ -149,6 +150,17 @@ def test_a_file_that_is_written_straight_into_new_is_taken_when_it_is_whole(open
             slow.write(raw[50:])
         wait_until_gone(source / "new/1")
     assert set(site.mail()) == {"Billing", "Bugs"}
+    assert site.mail()["Billing"][0].endswith(raw)
+
+
+def test_a_compressed_file_is_sorted_and_an_encrypted_one_is_left_whole(open_pipeline, caplog):
+    pipeline, site = open_pipeline(**APART)
+    source, raw, secret = site.directory / "In", mail(body="refund"), b"CRYPTED\x03\x07\x02..."
+    encrypted = drop(source, secret, "1")
+    with listening(pipeline):
+        wait_until_gone(drop(source, gzip.compress(raw), "2"))
+        wait_until(lambda: "encrypted by Dovecot" in caplog.text, "the reason")
+    assert (list(site.mail()), encrypted.read_bytes()) == (["Billing"], secret)
     assert site.mail()["Billing"][0].endswith(raw)
 
 
