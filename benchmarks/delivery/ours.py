@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.delivery import load
+from benchmarks.delivery.peers import Aiosmtpd, run_quietly
 from benchmarks.delivery.stack import MailServer, Stack
 from support.daemon import Daemon
 from support.servers import wait_until
@@ -29,6 +30,13 @@ def listener(daemon: Daemon, lmtp: bool, name: str = "") -> Stack:
         maildir=daemon.maildir,
         unchanged=True,
     )
+
+
+def handler(cleanup: ExitStack, scratch: Path, rules: Path) -> Stack:
+    site = Daemon(tempfile.mkdtemp(dir=scratch), {"rules": str(rules)})  # only for its files
+    server = run_quietly(cleanup, Aiosmtpd("kitcat_mail.Handler", site.config))
+    name, pid = "kitcat_mail.Handler in aiosmtpd", server.process.pid
+    return MailServer(name, pid, server.port, lmtp=False, maildir=site.maildir, unchanged=True)
 
 
 class WatchedMaildir(Stack):

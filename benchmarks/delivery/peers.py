@@ -83,7 +83,7 @@ class Procmail(Stack):
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-class _Aiosmtpd(Server):
+class Aiosmtpd(Server):
     def __init__(self, *handler: str | Path) -> None:
         super().__init__()
         self._handler = handler
@@ -94,7 +94,7 @@ class _Aiosmtpd(Server):
 
 
 def aiosmtpd_alone(cleanup: ExitStack) -> Stack:
-    server = run_quietly(cleanup, _Aiosmtpd("aiosmtpd.handlers.Sink"))
+    server = run_quietly(cleanup, Aiosmtpd("aiosmtpd.handlers.Sink"))
     name, pid = "aiosmtpd, discarding the mail", server.process.pid
     return MailServer(name, pid, server.port, lmtp=False, maildir=None, unchanged=False)
 
@@ -102,7 +102,7 @@ def aiosmtpd_alone(cleanup: ExitStack) -> Stack:
 def aiosmtpd_with_scikit_learn(cleanup: ExitStack, directory: Path, training: Path) -> Stack:
     maildir = directory / "scikit-learn"
     handler = "benchmarks.delivery.svm_handler.SvmHandler"
-    server = run_quietly(cleanup, _Aiosmtpd(handler, training, maildir))
+    server = run_quietly(cleanup, Aiosmtpd(handler, training, maildir))
     name, pid = "aiosmtpd + scikit-learn", server.process.pid
     return MailServer(name, pid, server.port, lmtp=False, maildir=maildir, unchanged=False)
 
