@@ -10,6 +10,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from enum import Enum
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -57,6 +58,14 @@ class Filing(NamedTuple):
     confidence: float
     time: float
     already_read: bool = False
+
+
+class Claim(Enum):
+    """The answer to whoever asks for the right to reply."""
+
+    GRANTED = "granted"
+    REPEAT = "this sender has had the reply"
+    OVER_CAP = "the limit of 'replies: per_hour' is reached"
 
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode  # the configuration's names subclass str
@@ -180,7 +189,7 @@ class Journal:
         with self.database.transaction() as connection:
             connection.execute("REPLACE INTO actions VALUES (?, ?)", (_digest(action), time.time()))
 
-    def claim_reply(self, sender: str, template: str, *, interval: float, hourly_cap: int) -> bool:
+    def claim_reply(self, sender: str, template: str, *, interval: float, hourly_cap: int) -> Claim:
         """Take the right to reply, if both limits allow it. Of several claimants, one wins.
 
         A sender gets each template once in `interval` seconds (RFC 3834 section 2), and all senders
@@ -188,20 +197,15 @@ class Journal:
         """
         key, now = _digest((sender.casefold(), template)), time.time()
         with self.database.transaction() as connection:
-            claim = connection.execute(
-                """INSERT INTO replies SELECT NULL, :key, :now, :expires
-                WHERE NOT EXISTS (SELECT 1 FROM replies WHERE key = :key AND time > :since)
-                AND (SELECT count(*) FROM replies WHERE time > :hour_ago) < :cap""",
-                {
-                    "key": key,
-                    "now": now,
-                    "expires": now + max(interval, HOUR),
-                    "since": now - interval,
-                    "hour_ago": now - HOUR,
-                    "cap": hourly_cap,
-                },
-            )
-            return claim.rowcount == 1
+            earlier = "SELECT 1 FROM replies WHERE key = ? AND time > ?"
+            if connection.execute(earlier, (key, now - interval)).fetchall():
+                return Claim.REPEAT
+            lately = "SELECT count(*) FROM replies WHERE time > ?"
+            if connection.execute(lately, (now - HOUR,)).fetchall()[0][0] >= hourly_cap:
+                return Claim.OVER_CAP
+            row = key, now, now + max(interval, HOUR)
+            connection.execute("INSERT INTO replies VALUES (NULL, ?, ?, ?)", row)
+            return Claim.GRANTED
 
     def release_reply(self, sender: str, template: str) -> None:
         """Give back a claim whose reply was certainly not sent."""

@@ -94,13 +94,15 @@ def test_one_reply_for_each_sender_whichever_daemon_and_however_many_at_once(
     daemons = [limited("a"), limited("b")] * 4
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda actions: actions.reply(billing(mail())), daemons))
-    limited("c").reply(billing(mail(), sender="CUSTOMER@example.net"))
+    notes = limited("c").reply(billing(mail(), sender="CUSTOMER@example.net"))
+    assert notes == ["not replied: this sender has had the reply"]
     assert len(relay.mail) == 1
 
 
 def test_senders_that_keep_changing_meet_the_hourly_limit(limited, billing, relay):
     for number in range(5):
-        limited(f"d{number}").reply(billing(mail(), sender=f"ticket{number}@example.net"))
+        notes = limited(f"d{number}").reply(billing(mail(), sender=f"ticket{number}@example.net"))
+    assert notes == ["not replied: the limit of 'replies: per_hour' is reached"]
     assert len(relay.mail) == 3
 
 

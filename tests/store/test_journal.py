@@ -12,6 +12,7 @@ from kitcat_mail.store import database
 from kitcat_mail.store.journal import (
     DAY,
     HOUR,
+    Claim,
     Entry,
     Journal,
     JournalError,
@@ -96,7 +97,8 @@ def test_the_same_alert_sent_twice_without_a_message_id_is_two_messages():
 
 def test_a_sender_gets_each_template_once_an_interval_across_restarts(tmp_path, monkeypatch):
     def claim(sender, template):
-        return Journal(tmp_path).claim_reply(sender, template, interval=WEEK, hourly_cap=100)
+        answer = Journal(tmp_path).claim_reply(sender, template, interval=WEEK, hourly_cap=100)
+        return answer is Claim.GRANTED
 
     assert claim("ann@example.org", "billing")
     assert not claim("Ann@Example.org", "billing")
@@ -111,7 +113,8 @@ def test_a_sender_gets_each_template_once_an_interval_across_restarts(tmp_path, 
 def claim_many(state):
     journal = Journal(state, patience=10)
     senders = (f"{number}@example.org" for number in range(40))
-    return [one for one in senders if journal.claim_reply(one, "t", interval=WEEK, hourly_cap=25)]
+    answers = {one: journal.claim_reply(one, "t", interval=WEEK, hourly_cap=25) for one in senders}
+    return [one for one, answer in answers.items() if answer is Claim.GRANTED]
 
 
 def test_workers_that_start_together_share_one_hourly_cap(tmp_path):

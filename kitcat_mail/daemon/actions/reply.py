@@ -10,13 +10,13 @@ from kitcat_mail.daemon.actions.guards import objection
 from kitcat_mail.daemon.actions.mail import Mail
 from kitcat_mail.daemon.actions.template import Facts, Letter
 from kitcat_mail.errors import KitcatError
-from kitcat_mail.store.journal import DAY, Journal
+from kitcat_mail.store.journal import DAY, Claim, Journal
 
 
 class Limits(Protocol):
     def claim_reply(
         self, sender: str, template: str, *, interval: float, hourly_cap: int
-    ) -> bool: ...
+    ) -> Claim: ...
 
     def release_reply(self, sender: str, template: str) -> None: ...
 
@@ -51,8 +51,9 @@ class Responder:
         # The claim comes first, so a crash loses a reply rather than repeating it.
         claim = (target, self._identity(settings))
         interval = settings.days * DAY
-        if not self._limits.claim_reply(*claim, interval=interval, hourly_cap=self._per_hour):
-            return "not replied: this sender has had the reply, or the hourly limit is reached"
+        answer = self._limits.claim_reply(*claim, interval=interval, hourly_cap=self._per_hour)
+        if answer is not Claim.GRANTED:
+            return f"not replied: {answer.value}"
         (verdict,) = self._relay.send(settings.sender or "", [target], content)
         if verdict.ok:
             return f"replied with {settings.template.name}"
