@@ -89,12 +89,14 @@ class WeightTable:
         self._room[lane] = room
         self._rules[lane].append(rule)
         term, packed = self._terms.of(test.term), units << (_LANE_BITS * lane)
-        if test.low == 1 and term.once is term.twice is term.often:  # as most do, they share one
-            term.once = term.twice = term.often = term.once + packed
-        else:
-            term.once += packed * (test.low == 1)
-            term.twice += packed * (test.low <= 2)
-            term.often += packed
+        # Sums that are equal stay one object, which for most terms is all three.
+        often = term.often + packed
+        if test.low <= 2:
+            twice = often if term.twice is term.often else term.twice + packed
+            if test.low == 1:
+                term.once = twice if term.once is term.twice else term.once + packed
+            term.twice = twice
+        term.often = often
         return True
 
     def totals(self, counts: Counts) -> tuple[int, ...]:
