@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from kitcat_mail.cli import common
 
 if TYPE_CHECKING:
-    from kitcat_mail.config import Mailbox
+    from kitcat_mail.config import Config, Mailbox
     from kitcat_mail.rules import Classifier
 
 
@@ -22,6 +22,9 @@ def run(args: argparse.Namespace) -> int:
         from kitcat_mail.daemon.actions import check_templates
 
         check_templates(config)
+        for mailbox in mailboxes:
+            for doubt in _mail_that_stays(config, mailbox):
+                common.complain(doubt, "warning")
         print(f"{args.config or common.CONFIG}: ok")
     passed = [_check(mailbox) for mailbox in mailboxes]
     return 0 if all(passed) else 1
@@ -48,6 +51,15 @@ def _check(mailbox: "Mailbox") -> bool:
     return True
 
 
+def _mail_that_stays(config: "Config", mailbox: "Mailbox") -> Iterator[str]:
+    if mailbox.relay and mailbox.relay.url in config.listen:
+        yield f"the relay {mailbox.relay.url} is our own listener, so nothing would be sent on"
+    for name, route in mailbox.routes.items():
+        if route.folder and "@" in route.folder and not route.forward:
+            hint = f"to forward, write {name}: {{forward: {route.folder}}}"
+            yield f"the route '{name}' files mail in a folder named {route.folder} ({hint})"
+
+
 def _unread_files(directory: Path, classifier: "Classifier") -> Iterator[str]:
     read = {directory / file.path for file in classifier.files}
     for path in sorted(directory.rglob("*.[Rr][Uu][Ll][Ee]*")):
@@ -69,10 +81,13 @@ def _misspelt_categories(directory: Path, classifier: "Classifier") -> Iterator[
         own = category_of_file(Path(file.path).name)
         meant = {fold_name(own): own} | learned
         for name, rule in {rule.category: rule for rule in reversed(file.rules)}.items():
+            place = f"{directory / file.path}:{rule.line}"
             if fold_name(name) in meant:
                 continue
-            if alike := get_close_matches(fold_name(name), meant, n=1, cutoff=0.8):
-                place, hint = f"{directory / file.path}:{rule.line}", meant[alike[0]]
+            if fold_name(name) == "none":
+                yield f"{place}: this makes a folder '{name}' (to leave mail alone, write -> INBOX)"
+            elif alike := get_close_matches(fold_name(name), meant, n=1, cutoff=0.8):
+                hint = meant[alike[0]]
                 yield f"{place}: '{name}' is a category of its own (did you mean '{hint}'?)"
 
 

@@ -99,7 +99,7 @@ def _recorded(message_id: str, config: "Config | None", mailbox: str | None) -> 
     bracketed = f"<{message_id.strip().strip('<>')}>"
     entries = Journal(config.state).lookup(bracketed, mailbox and config.mailbox(mailbox).name)
     if not entries:
-        kept = f"which keeps {config.retention_days:g} days"
+        kept = f"which keeps {config.retention_days:g} days and no deferred or refused mail"
         raise KitcatError(f"{message_id} is neither a file nor in the journal, {kept}")
     return entries
 

@@ -41,6 +41,9 @@ def load(path: str | PathLike[str]) -> Config:
             sources.append(endpoint)
         mailbox = reader.section(Mailbox, node, top | own, name=name, listen=tuple(sources))
         _check_mailbox(reader, mailbox, top | own)
+        if mailbox.deliver in shared and not mailbox.deliver_to:
+            hint = "name the server or the maildir that keeps the mail"
+            reader.fail((top | own)["deliver"][1], "this is the daemon's own listener", hint)
         if shared and mailbox.deliver:
             _check_recipients(reader, node, mailbox, mailboxes)
         mailboxes[name] = mailbox

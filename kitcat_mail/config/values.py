@@ -37,7 +37,8 @@ class Address(str):
     @classmethod
     def parse(cls, text: str, base: Path) -> Self:
         if not re.fullmatch(r'[^\s<>@,;"]+@[^\s<>@,;"]+', text) or not text.isprintable():
-            raise ValueError("write one address, as in name@example.org")
+            several = "; where several may stand, list them in [ ]" * (text.count("@") > 1)
+            raise ValueError(f"write one address, as in name@example.org{several}")
         return cls(text)
 
 

@@ -58,6 +58,7 @@ _STRENGTH = re.compile(rf"([@+−-])\s*({_NUMBER})\s*")
 _SLIP = re.compile(
     r"""[\s(][0-9]*[.,][0-9]+\)?$|\s[01]$|-[0-9]*\.[0-9]+$|[+%",;>→“=]|^'|\s[–—][0-9]"""
 )
+_OR = re.compile(r"(?i)or\s|[|,]")
 _SETTING = re.compile(r"\s*set\s+(\w+)(.*)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(rf"(\w+)=([+-]?{_NUMBER})")
 
@@ -159,6 +160,8 @@ def _condition(text: str) -> tuple[tuple[Test, ...], int | None]:
             return tuple(tests), group
         if text[found.end()] != "&":
             hint = 'join tests with &, or quote a phrase as in "past due"'
+            if _OR.match(text, found.end()):
+                hint = "for 'or', write a rule for each alternative"
             _fail(found.end(), "expected '&' or '->' here", hint)
 
 
@@ -231,6 +234,8 @@ def _category(spelling: str, offset: int) -> str:
             _fail(offset, f"'{name}' does not look like a category", f"a veto is 'not {name[1:]}'")
         if _SLIP.search(name):
             hint = f'write a confidence as @ 0.9 and a weight as +1.5, or quote it: "{name}"'
+            if re.search(r",\s*[^\W\d]", name):
+                hint = f'write a rule for each category, or quote it: "{name}"'
             _fail(offset, f"'{name}' does not look like a category", hint)
     try:
         return check_category(name)
@@ -252,7 +257,12 @@ def _add_setting(text: str, settings: dict[str, Any]) -> None:
         assignment = _ASSIGNMENT.fullmatch(word[0])
         if not assignment or abs(float(assignment[2])) > MAX_NUMBER:
             _fail(found.start(2) + word.start(), f"cannot read '{word[0]}'", "write name=1.5")
-        values[assignment[1].lower()] = float(assignment[2])
+        field, fields = assignment[1].lower(), SETTINGS[name].__struct_fields__
+        if field not in fields:
+            _fail(
+                found.start(2) + word.start(), f"'{name}' has no '{field}'", suggest(field, fields)
+            )
+        values[field] = float(assignment[2])
     try:
         settings[name] = msgspec.convert(values, SETTINGS[name])
     except msgspec.ValidationError as error:

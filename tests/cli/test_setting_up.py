@@ -46,6 +46,19 @@ def test_check_warns_of_slips_that_would_pass_in_silence(tmp_path):
     assert "the route 'shiping' (did you mean 'Shipping'?)" in warnings
 
 
+def test_check_warns_of_mail_that_would_not_go_where_it_was_meant_to(tmp_path):
+    (tmp_path / "config.yaml").write_text(
+        "listen: smtp://127.0.0.1:8025\ndeliver: maildir:Mail\nrelay: smtp://127.0.0.1:8025\n"
+        "routes: {bugs: dev@example.org}"
+    )
+    (tmp_path / "rules").mkdir()
+    (tmp_path / "rules/bugs.rules").write_text("crash -> bugs\nfrom:@example.org -> none")
+    relay, route, category = run("check", cwd=tmp_path).stderr.splitlines()
+    assert "is our own listener" in relay
+    assert "bugs: {forward: dev@example.org}" in route
+    assert "bugs.rules:2: this makes a folder 'none'" in category
+
+
 def test_a_misspelt_command_gets_a_suggestion():
     assert "did you mean 'train'" in run("trian", status=2).stderr
 

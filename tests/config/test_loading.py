@@ -98,6 +98,8 @@ def test_yaml_does_not_guess_types(config):
         ("listen: smtp://127.0.0.1:1", "1:9", "nowhere to go"),
         ("deliver: smtp://127.0.0.1:1", "1:10", "relay mail for anyone"),
         ("routes:\n  a: {forward: b@example.org}", "2:3", "need a relay"),
+        ("listen: lmtp://127.0.0.1:1\ndeliver: lmtp://127.0.0.1:1", "2:10", "own listener"),
+        ("routes:\n  a: {forward: 'b@example.org, c@example.org'}", "2:16", "list them in [ ]"),
         ("routes:\n  a: {keep: false}", "2:6", "would lose mail"),
         ("routes:\n  a: ../../etc", "2:6", "more than dots"),
         ("routes:\n  a: {reply: {template: t}}", "2:14", "'from' is missing"),

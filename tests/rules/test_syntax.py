@@ -64,6 +64,9 @@ def test_what_a_line_means(line, rule):
     [
         ("refund billing", 15, "expected '->'"),
         ("past due -> billing", 6, "quote a phrase"),
+        ("refund or invoice -> billing", 8, "a rule for each alternative"),
+        ("refund | invoice -> billing", 8, "a rule for each alternative"),
+        ("refund -> billing, returns", 11, "a rule for each category"),
         ("refund => billing", 18, "expected '->'"),
         ('"past due -> billing', 1, "never closed"),
         ("refund ->", 10, "expected a category"),
@@ -88,6 +91,7 @@ def test_what_a_line_means(line, rule):
         ("a & !a -> x", 1, "never fire"),
         ("a < 0 -> x", 1, "never fire"),
         ("set lenght typical=3", 5, "did you mean 'length'"),
+        ("set calibration abve=1", 17, "did you mean 'above'"),
     ],
 )
 def test_a_mistake_has_a_place_and_a_hint(line, column, says):
