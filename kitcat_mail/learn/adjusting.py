@@ -57,7 +57,7 @@ def adjust(
     """The files and the held-out verdicts, or None if the mail must be learned afresh."""
     try:
         memo = msgspec.msgpack.decode(saved, type=Memo)
-    except ValueError:
+    except (msgspec.DecodeError, ValueError):  # in msgspec 0.19, one is not the other
         return None
     known = dict(memo.rows)
     if memo.recipe != _recipe(options) or _much_has_changed({*known}, {*map(_key, rows)}):
