@@ -2,7 +2,7 @@
 
 A message has 1 for a feature of its headers, and its length factor for a feature of its body. A
 block stores no numbers, only which features each message has: one row for the body, and further
-down one for the headers. That keeps it to five bytes an entry.
+down one for the headers. That keeps it to four bytes an entry.
 """
 
 from collections.abc import Iterator
@@ -48,6 +48,7 @@ class Blocks(NamedTuple):
         for rows, lengths, features, matrix, _ in self.each:
             kept = np.flatnonzero(keep[features])
             matrix = matrix[:, kept]
+            matrix.data = _ones(matrix.nnz)
             narrowed.append(Block(rows, lengths, numbers[features[kept]], matrix, matrix.T))
         return Blocks(narrowed, int(keep.sum()))
 
@@ -75,6 +76,11 @@ def cut_blocks(passes: sparse.csr_array, lengths: Floats, in_body: Mask) -> Iter
         starts = np.append(block.indptr[features], block.indptr[-1]).astype(np.int32)
         size = block.shape[0]
         places = block.indices + np.where(in_body[features], 0, size).repeat(np.diff(starts))
-        parts = block.data, places.astype(np.int32), starts
+        parts = _ones(block.nnz), places.astype(np.int32), starts
         matrix = sparse.csc_array(parts, (2 * size, len(features)))
         yield Block(rows, lengths[rows, None].astype(np.float32), features, matrix, matrix.T)
+
+
+def _ones(size: int) -> Floats:
+    """They take no memory."""
+    return np.broadcast_to(np.float32(1), size)

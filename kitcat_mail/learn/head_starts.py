@@ -11,13 +11,13 @@ from kitcat_mail.learn.arrays import Floats, Mask
 
 _FOR_SIZE, _FOR_TRAFFIC = 0.4, 0.1
 _SHARPNESS = 1.3  # log odds between two categories for each point between their scores
-_INERTIA = 10  # messages
+_INERTIA = 10  # messages; holds the shifts near 0 where little mail was held out
 _STEPS = 30
 
 
 def by_size(members: Mask, freshness: Floats) -> Floats:
     """Large and busy folders hold a little of everything, and would win too often."""
-    traffic = 0.1 + freshness @ members
+    traffic = 0.1 + np.einsum("i,ij->j", freshness, members)  # `@` would copy them all as floats
     handicaps = _FOR_SIZE * np.log1p(members.sum(axis=0)) + _FOR_TRAFFIC * np.log(traffic)
     return np.asarray(np.average(handicaps, weights=traffic) - handicaps)
 

@@ -16,7 +16,7 @@ from kitcat_mail.learn.adjusting import adjust, make_memo
 from kitcat_mail.learn.arrays import Mask
 from kitcat_mail.learn.dataset import Dataset, build_dataset, distinct_rows, with_strangers
 from kitcat_mail.learn.holdout import hold_out
-from kitcat_mail.learn.model import Model, Trial
+from kitcat_mail.learn.model import Draft, Model, Trial
 from kitcat_mail.learn.options import Example, Options
 from kitcat_mail.learn.weighted import Weighted
 from kitcat_mail.learn.writing import write_files
@@ -69,6 +69,16 @@ def _learn(
         return Learned(*adjusted, memo)
 
     data = build_dataset(with_strangers(rows), options.never)
+    draft, held_out = _draft(data, options, progress)
+    files = write_files(data, draft, options.method)
+    progress(_STAGE, 1, 1)
+    return Learned(files, held_out, make_memo(rows, held_out, files, options))
+
+
+def _draft(
+    data: Dataset, options: Options, progress: Callable[[str, int, int], None]
+) -> tuple[Draft, dict[int, bool]]:
+    """The draft and the held-out verdicts. The model is large, and is freed on return."""
     fit: Callable[[Mask], Model]
     if options.method in _TREE_METHODS:
         fit = partial(_TREE_METHODS[options.method], data, options)
@@ -85,9 +95,7 @@ def _learn(
     model = fit(np.ones(len(data), bool))
     trials.append(_repeats(data, model))
     trial = Trial._make(map(np.concatenate, zip(*trials, strict=True)))
-    files = write_files(data, model.draft(trial), options.method)
-    progress(_STAGE, len(folds) + 2, len(folds) + 2)
-    return Learned(files, held_out, make_memo(rows, held_out, files, options))
+    return model.draft(trial), held_out
 
 
 def _repeats(data: Dataset, model: Model) -> Trial:

@@ -30,6 +30,7 @@ _AGAINST = 0.7  # the worth of evidence against a category, beside evidence for 
 _COMMON = 8  # messages; a rarer feature cannot count against a category
 _CATEGORIES_AT_ONCE = 24
 _THREADS = 2  # each holds its own copy of the features
+_TOO_LARGE_TO_COPY = 10_000_000  # passed tests
 
 
 class Lesson(NamedTuple):
@@ -94,19 +95,22 @@ class _Batch:
         self._goal, self._pulls = goal, pulls
         self._least_salience = _LEAST_SALIENCE * min(1, thrift)
         hits, passing = features.tally(goal.signs > 0, weights)
-        keep = hits.any(axis=1) | (passing >= _COMMON)
-        keep[ALWAYS] = True
-        keep |= keep.mean() > 0.9  # dropping a few is not worth a copy of the rest
+        allowed = hits.any(axis=1) | (passing >= _COMMON)
+        allowed[ALWAYS] = True
+        allowed |= allowed.mean() > 0.9  # dropping a few is not worth a copy of the rest
+        # Only rare features go, so in much mail a copy would be nearly as large as the whole.
+        # There they stay, with no freedom, which gives the same weights.
+        keep = allowed | (features.entries > _TOO_LARGE_TO_COPY)
         self.features, self.blocks = np.flatnonzero(keep), features.blocks.narrowed(keep)
-        passing, scales = passing[keep], features.scales[keep]
+        passing, scales, allowed = passing[keep], features.scales[keep], allowed[keep]
         self._thresholds, self._reach = _THRESHOLD * thrift * scales, passing**0.4
         # Features that tell a category apart by themselves are the freest to take a weight in it
         # (Wang and Manning, "Baselines and Bigrams", 2012).
         self._evidence = _log_ratios(hits[keep], passing)
         self._freedom = np.maximum(self._evidence, -_AGAINST * self._evidence) + _LEAST_FREEDOM
-        self._freedom /= passing @ self._freedom / passing.sum()
+        self._freedom /= passing[allowed] @ self._freedom[allowed] / passing[allowed].sum()
         self._freedom[ALWAYS] = 1
-        self._freedom *= scales[:, None] ** 2
+        self._freedom *= (scales * allowed)[:, None] ** 2
 
     def weigh(self, limit: int, passes: int) -> Floats:
         rough = self._solve(passes)

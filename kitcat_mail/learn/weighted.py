@@ -27,7 +27,7 @@ _GUESSES = Guesses(
     drifting=Calibration(score=1.1, rival=-0.65, offset=-0.1, above=0.55),
 )
 _HALF_LIFE, _LEAST_HALF_LIFE = 0.1, 150  # as a share of the mail; in messages
-_OLDEST = 0.04
+_OLDEST = 0.04  # the weight that mail keeps however old it is
 _LATEST_HALF_LIFE = 40  # messages; the very newest mail counts double
 _BUSY_HALF_LIFE = 100  # messages
 _MANY = 40_000  # messages, which need fewer passes to settle the weights
@@ -41,6 +41,7 @@ class Weighted:
         self._length = typical_length(data.tests)
         self._features: Features | None = None
         self._pulls = np.zeros(data.members.shape, np.float32)
+        # The head starts that a trial on the newest mail found, for the fit that follows it.
         self._earned: Floats = np.zeros(len(data.categories))
 
     def fit(self, rows: Mask) -> "WeightedRules":
@@ -59,7 +60,7 @@ class Weighted:
             model.shift_starts(by_size(data.members[rows], freshness[rows]) + self._earned)
             if holds_out_newest(data) and not rows.all():
                 known = data.members[rows].any(axis=0)
-                self._earned = by_trial(model.scores()[~rows], data.members[~rows] & known)
+                self._earned = by_trial(model.scores(~rows), data.members[~rows] & known)
         return model
 
 
@@ -84,18 +85,18 @@ class WeightedRules:
     length: Length
     batches: list[Weights]
 
-    def scores(self) -> Floats:
-        return MARGIN * np.hstack([found.scores for found in self.batches])
+    def scores(self, rows: Mask) -> Floats:
+        return MARGIN * np.hstack([found.scores[rows] for found in self.batches])
 
     def shift_starts(self, shifts: Floats) -> None:
-        """A category may gain, but never so much that it starts from yes."""
+        """A category that starts from no may gain, but never so much that it starts from yes."""
         for batch in self.batches:
             own = np.minimum(shifts[batch.categories] / MARGIN, np.abs(batch.values[ALWAYS]) / 2)
             batch.values[ALWAYS] += own
             batch.scores[:] += own
 
     def trial(self, rows: Mask) -> Trial:
-        return score_trial(self.scores()[rows], self.data.members[rows])
+        return score_trial(self.scores(rows), self.data.members[rows])
 
     def draft(self, trial: Trial) -> Draft:
         calibration = calibrate_scores(trial, self.data, _GUESSES)

@@ -33,7 +33,7 @@ def write_files(data: Dataset, draft: Draft, method: str) -> list[RuleFile]:
         return tuple(Test(name, lows.get(name, 0), highs.get(name)) for name in lows | highs)
 
     files = []
-    sizes = (data.copies @ data.members).tolist()
+    sizes = [int(data.copies[own].sum()) for own in data.members.T]
     for category, size, clauses in zip(data.categories, sizes, draft.clauses, strict=True):
         rules = [
             Rule(

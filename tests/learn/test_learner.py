@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kitcat_mail.errors import KitcatError
+from kitcat_mail.learn import weighing
 from kitcat_mail.learn.learner import learn
 from kitcat_mail.learn.options import METHODS, Example, Options
 from kitcat_mail.message import Dictionary, Document, fold
@@ -145,6 +146,14 @@ def test_where_a_topic_is_filed_lately_outweighs_where_it_used_to_be():
 
     classifier = trained(period(1, 500, "old") + period(501, 300, "new"))
     assert classifier.decide(about(TOPICS["billing"], 9999)).best == "new"
+
+
+def test_saving_memory_on_a_large_mailbox_does_not_change_the_rules(monkeypatch):
+    topics = [" ".join(f"w{topic}x{word}" for word in range(10)) for topic in range(60)]
+    examples = [e for n, words in enumerate(topics) for e in folder(f"folder {n}", 6, words)]
+    copied = learn(examples, Options())
+    monkeypatch.setattr(weighing, "_TOO_LARGE_TO_COPY", 0)
+    assert learn(examples, Options()) == copied
 
 
 def test_mail_without_any_label_is_refused():
