@@ -13,7 +13,7 @@ from kitcat_mail.rules import Calibration
 
 _NEWTON_STEPS = 30
 _SIGNS = np.array([1, -1, 0, 1])  # by field of Calibration
-_ORPHANS, _FEWEST_ORPHANS = 0.01, 4
+_ORPHANS, _FEWEST_ORPHANS = 0.01, 4  # the weight of each; messages' worth shared among them all
 # Topics come and go, so how the last few weeks went says little of the next. A fit that took each
 # of their messages as a trial of its own would swing too far after every easy or hard stretch.
 _WORTH_OF_NEWEST = 0.01
@@ -69,8 +69,8 @@ def calibrate_scores(trial: Trial, data: Dataset, guesses: Guesses) -> Calibrati
     if ranked.shape[1] == 1:  # the evaluator takes a missing rival to score 0
         ranked = np.column_stack((ranked, np.zeros(len(right))))
     elif ranked.shape[1] > 2:
-        # Take away a message's own category, and what is left is a message for a folder that
-        # does not exist yet. A little of such mail is always to be expected.
+        # Take away a message's own category, and what is left is an orphan: a message for a
+        # folder that does not exist yet. A little of such mail is always to be expected.
         orphans = ranked[right, 1:]
         ranked = np.vstack((ranked[:, :2], orphans))
         right = np.append(right, np.zeros(len(orphans), bool))
@@ -84,7 +84,7 @@ def calibrate_scores(trial: Trial, data: Dataset, guesses: Guesses) -> Calibrati
         weights *= _WORTH_OF_NEWEST
     own, rival = ranked.T
     cues = [own, rival, np.ones(len(right))]
-    if guess.above is not None:
+    if guess.above is not None:  # scores below 0 and above it each get a slope
         cues = [own.clip(max=0), *cues[1:], own.clip(min=0)]
     start = np.array(astuple(guess)[: len(cues)])
     fitted = fit_logistic(np.column_stack(cues), right, weights, start, _SIGNS[: len(cues)])

@@ -9,7 +9,7 @@ from kitcat_mail.learn.dataset import Dataset
 
 _FOLDS = 5
 _ENOUGH_DATED, _ENOUGH = 600, 1500  # messages for one fold to be a fair trial
-_MUCH = 0.1
+_MUCH = 0.1  # of the held-out mail, for one folder
 _PLENTY = 3000  # held-out messages
 _LARGEST_THREAD = 0.02  # a subject on more of the mail than this is a form's, not a conversation's
 _REPLY_MARKS = frozenset(("re", "fw", "fwd", "aw", "sv"))

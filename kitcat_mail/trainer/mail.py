@@ -22,7 +22,7 @@ class Mail(msgspec.Struct, frozen=True, array_like=True, gc=False):
     document: Document
     links: Links
     labels: frozenset[str] = frozenset()
-    """Its categories. None means that it belongs to no category."""
+    """Its categories. Empty if it belongs to none."""
     seen: bool = True
     answered: bool = False
     arrived: float | None = None
