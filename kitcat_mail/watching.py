@@ -5,6 +5,7 @@ Events can be lost, and some file systems send none, so every user of this also 
 
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -13,16 +14,20 @@ from watchdog.observers import Observer
 
 log = logging.getLogger(__name__)
 
-# Not opening or reading, or we would wake ourselves.
-_CHANGES: list[type[events.FileSystemEvent]] = [
-    events.FileCreatedEvent,
-    events.FileModifiedEvent,
-    events.FileMovedEvent,
+Events = list[type[events.FileSystemEvent]]
+
+ARRIVALS: Events = [events.FileCreatedEvent, events.FileMovedEvent]
+_NAMES: Events = [
+    *ARRIVALS,
     events.FileDeletedEvent,
     events.DirCreatedEvent,
     events.DirMovedEvent,
     events.DirDeletedEvent,
 ]
+CHANGES: Events = [*_NAMES, events.FileModifiedEvent]
+"""Not opening or reading, or we would wake ourselves."""
+SAVES: Events = [*_NAMES, events.FileClosedEvent] if sys.platform == "linux" else CHANGES
+"""Not each write, as to a log nearby: an event costs a tenth as much as a delivery."""
 
 
 class Watch(events.FileSystemEventHandler):
@@ -32,14 +37,13 @@ class Watch(events.FileSystemEventHandler):
         self,
         directories: Iterable[Path],
         on_change: Callable[[str], None],
+        wanted: Events,
         *,
-        new_only: bool = False,
         recursive: bool = False,
     ) -> None:
         self._on_change = on_change
         self._observer = Observer()
         self._observer.start()
-        wanted = [events.FileCreatedEvent, events.FileMovedEvent] if new_only else _CHANGES
         for directory in filter(os.path.isdir, directories):
             try:
                 self._observer.schedule(

@@ -32,7 +32,7 @@ from kitcat_mail.store.maildir import (
     written_by_us,
 )
 from kitcat_mail.store.packed import unpack
-from kitcat_mail.watching import Watch
+from kitcat_mail.watching import ARRIVALS, Watch
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class MaildirListener:
     def run(self, stop: threading.Event) -> None:
         with suppress(KitcatError):  # the scan will say why
             self.check()
-        watch = Watch([self._root / "new"], self._announce, new_only=True)
+        watch = Watch([self._root / "new"], self._announce, ARRIVALS)
         next_scan = 0.0
         try:
             while not stop.is_set():

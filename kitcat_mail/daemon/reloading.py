@@ -19,7 +19,7 @@ from kitcat_mail.config import Config, load
 from kitcat_mail.errors import KitcatError
 from kitcat_mail.rules import LEARNED, RuleFile, RuleFolder
 from kitcat_mail.rules.folder import Signature, signature_of
-from kitcat_mail.watching import Watch
+from kitcat_mail.watching import SAVES, Watch
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ class Reloader:
                 self._wake.set()
 
         directories = {self._path.parent, *self._folders, *(d / LEARNED for d in self._folders)}
-        return Watch(directories, on_change, new_only=False)
+        return Watch(directories, on_change, SAVES)
 
     def _look(self) -> bool:
         asked, self._asked = self._asked, False

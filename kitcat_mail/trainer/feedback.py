@@ -14,12 +14,12 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from kitcat_mail.config import Mailbox
+from kitcat_mail.config.schema import plain_name
 from kitcat_mail.store.journal import Filing, Journal
 from kitcat_mail.store.threads import TOPIC_LIFETIME, Home, publish_homes
 from kitcat_mail.trainer.corpus import Corpus
 from kitcat_mail.trainer.job import Job
 from kitcat_mail.trainer.mail import Mail, by_age
-from kitcat_mail.trainer.selection import plain_name
 
 CORRECTION_WEIGHT = 3.0
 SETTLING_SECONDS = 5.0

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from kitcat_mail.config.schema import fold_name
+from kitcat_mail.config.schema import plain_name
 from kitcat_mail.rules import check_category
 from kitcat_mail.store.roles import Role
 from kitcat_mail.store.source import Folder
@@ -59,11 +59,6 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 
 def _is(name: str, other: str) -> bool:
     return plain_name(name) == plain_name(other)
-
-
-def plain_name(name: str) -> str:
-    """What all spellings of a folder share. Maildir++ writes nesting as a dot."""
-    return fold_name(name).replace(".", "/").strip("/")
 
 
 def _naming_problem(name: str) -> str | None:

@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from kitcat_mail.config import Mailbox
+from kitcat_mail.config.schema import plain_name
 from kitcat_mail.errors import KitcatError, suggest
 from kitcat_mail.store import maildir_mover
 from kitcat_mail.store.files import MaildirFolder
@@ -22,7 +23,6 @@ from kitcat_mail.store.local import LocalSource, is_maildir
 from kitcat_mail.store.maildir import folder_name
 from kitcat_mail.store.source import Folder, Source
 from kitcat_mail.store.sources import open_source
-from kitcat_mail.trainer.selection import plain_name
 
 MoveT = TypeVar("MoveT")
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kitcat_mail.config import Mailbox
+from kitcat_mail.config.schema import plain_name
 from kitcat_mail.deciding import Decider
 from kitcat_mail.rules import Classifier
 from kitcat_mail.store import journal as records
@@ -22,7 +23,6 @@ from kitcat_mail.store.source import Entry, Folder
 from kitcat_mail.store.threads import find_home, forget_homes
 from kitcat_mail.trainer.job import Progress, quiet
 from kitcat_mail.trainer.mail import Mail, by_age, read_mail
-from kitcat_mail.trainer.selection import plain_name
 from kitcat_mail.trainer.sort_places import Place
 
 

@@ -29,7 +29,7 @@ from kitcat_mail.trainer.fitting import TooLittleMailError
 from kitcat_mail.trainer.job import Job
 from kitcat_mail.trainer.mail import Mail
 from kitcat_mail.trainer.training import Outcome, retrain
-from kitcat_mail.watching import Watch
+from kitcat_mail.watching import CHANGES, Watch
 
 log = logging.getLogger(__name__)
 
@@ -157,7 +157,7 @@ class Watcher:
             if isinstance(source, LocalSource) and spec not in self._watches:
                 is_tree = source.path.is_dir()
                 directory = source.path if is_tree else source.path.parent
-                self._watches[spec] = Watch([directory], self._hint, recursive=is_tree)
+                self._watches[spec] = Watch([directory], self._hint, CHANGES, recursive=is_tree)
         return self._sources[spec]
 
     def _disconnect(self) -> None:
