@@ -25,6 +25,21 @@ def emptied(before: Mapping[str, int], now: Mapping[str, int]) -> str | None:
     return None
 
 
+def forsaken(
+    before: Mapping[str, int], now: Mapping[str, int], old: Classifier, new: Classifier
+) -> str | None:
+    """Whether much of what the rules in force know came from sources that are now left out."""
+    left_out = [source for source in before if source not in now]
+    shrunk = sum(now.values()) * 2 < sum(before.values())
+    if not (left_out and (shrunk or {*old.categories} - {*new.categories})):
+        return None
+    return (
+        f"the rules in force were learned from {', '.join(left_out)}, which this training left "
+        f"out; list it with {', '.join(now)} under 'sources' in the 'train' section of the "
+        "configuration, or run `train --force` once"
+    )
+
+
 def worse(
     before: Mapping[str, bool],
     held_out: Mapping[str, bool],

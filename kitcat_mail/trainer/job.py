@@ -58,6 +58,10 @@ class Job:
             state=config.state if config else None,
         )
 
+    @property
+    def has_default_sources(self) -> bool:
+        return not self.mailbox.train.sources and self.sources == own_folders(self.mailbox)
+
     def open(self, source: str) -> Source:
         return open_source(source, self.mailbox.imap)
 

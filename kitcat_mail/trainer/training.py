@@ -113,8 +113,11 @@ def _replace(outcome: Outcome, learned: Fit, history: History, parsed: ParsedRul
         )
         # Whoever names other sources or options has chosen the result, and is only told its price.
         chosen = job.force or not origin or origin.recipe != record.recipe
+        loss = origin and not job.force and gates.forsaken(origin.sizes, corpus.sizes, old, new)
         if job.unattended and history.held and not job.force:
             outcome.refusal = f"rolled back to set {history.held}; run `train` by hand to go on"
+        elif loss and job.has_default_sources:
+            outcome.refusal = loss
         elif objection and not chosen:
             outcome.refusal = f"{objection}; `train --force` installs the new rules anyway"
         elif objection:

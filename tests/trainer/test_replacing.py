@@ -42,6 +42,22 @@ def install(rules, *names):
         return archive.install(files, Record(), read_set(rules / "learned"))[0]
 
 
+def test_the_daemons_own_few_folders_do_not_replace_what_was_learned_elsewhere(tmp_path):
+    write_mboxes(tmp_path / "archive", sorted_mail(30))
+    write_mboxes(tmp_path / "Maildir", sorted_mail(3, start=100))
+    (config := tmp_path / "config.yaml").write_text("deliver: maildir:Maildir\n")
+    run("train", "archive", cwd=tmp_path)
+    before = learned_files(tmp_path / "rules")
+
+    refusal = run("train", cwd=tmp_path, status=1)
+    assert f"learned from {tmp_path}/archive" in refusal.stdout + refusal.stderr
+    assert learned_files(tmp_path / "rules") == before
+
+    config.write_text("deliver: maildir:Maildir\ntrain: {sources: [archive, Maildir]}\n")
+    run("train", cwd=tmp_path)
+    assert learned_files(tmp_path / "rules") != before
+
+
 @pytest.mark.parametrize(
     ("folders", "reason"),
     [
