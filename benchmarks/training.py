@@ -1,8 +1,9 @@
-"""How long learning takes: `python -m benchmarks.training CORPORA_DIR [trees whole scaling]`.
+"""How long learning takes: `python -m benchmarks.training CORPORA_DIR [PART...]`.
 
 trees    growing the tree of each Reuters category, against scikit-learn on the same matrices
 whole    `kitcat-mail train`, against a script that parses the same mail and fits an SVM once
 scaling  `kitcat-mail train` on 20news, and on ten times as much mail made from it
+folders  `kitcat-mail train` on as much mail again, dated and in ten times as many folders
 """
 
 import argparse
@@ -11,7 +12,10 @@ import random
 import subprocess
 import sys
 import time
+import zlib
+from collections import defaultdict
 from collections.abc import Callable
+from email.utils import formatdate
 from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,6 +35,7 @@ from kitcat_mail.store.sources import read_messages
 
 GROWTH = 10
 NEW_WORDS = 0.02
+SEPARATOR = b"From corpus Thu Jan  1 00:00:00 1970"
 
 
 class Run(NamedTuple):
@@ -103,24 +108,30 @@ def whole(corpora: Path) -> None:
     print_table(("Corpus", "kitcat-mail train", "SVM script", "Ratio"), rows, "<>>>")
 
 
-def multiply(source: Path, target: Path) -> int:
+def multiply(source: Path, target: Path, dated_parts: int = 0) -> int:
     """Write more mail like the source's, and return the number of messages.
 
     Each message is the first half of one and the second half of another from the same folder.
-    Some words are respelt, since more real mail would bring a larger vocabulary.
+    Some words are respelt, since more real mail would bring a larger vocabulary. With
+    `dated_parts`, each folder is split by subject into so many, and messages get random dates.
     """
     chance, total = random.Random(0), 0
     for path in sorted(source.glob("*.mbox")):
         mail = [raw.partition(b"\n\n") for raw in read_messages(path)]
-        with (target / path.name).open("wb") as file:
-            for number, (head, _, body) in enumerate(mail * GROWTH):
-                start, end = body.split(), chance.choice(mail)[2].split()
-                words = start[: len(start) // 2] + end[len(end) // 2 :]
-                for place in chance.sample(range(len(words)), int(NEW_WORDS * len(words))):
-                    words[place] += b"%c" % chance.randrange(ord("a"), ord("z"))
-                head = head.replace(b"Message-ID: <", b"Message-ID: <%d." % number)
-                separator = b"From corpus Thu Jan  1 00:00:00 1970"
-                file.write(b"%b\n%b\n\n %b\n\n" % (separator, head, b" ".join(words)))
+        folders = defaultdict(list)
+        for number, (head, _, body) in enumerate(mail * GROWTH):
+            start, end = body.split(), chance.choice(mail)[2].split()
+            words = start[: len(start) // 2] + end[len(end) // 2 :]
+            for place in chance.sample(range(len(words)), int(NEW_WORDS * len(words))):
+                words[place] += b"%c" % chance.randrange(ord("a"), ord("z"))
+            head, name = head.replace(b"Message-ID: <", b"Message-ID: <%d." % number), path.stem
+            if dated_parts:
+                subject = head.partition(b"Subject: ")[2].partition(b"\n")[0]
+                name += f"-{zlib.crc32(subject.removeprefix(b'Re: ')) % dated_parts}"
+                head = b"Date: %b\n%b" % (formatdate(chance.uniform(1.5e9, 1.6e9)).encode(), head)
+            folders[name].append(b"%b\n%b\n\n %b\n\n" % (SEPARATOR, head, b" ".join(words)))
+        for name, messages in folders.items():
+            (target / f"{name}.mbox").write_bytes(b"".join(messages))
         total += len(mail) * GROWTH
     return total
 
@@ -134,9 +145,16 @@ def scaling(corpora: Path) -> None:
     print_table(("Messages", "kitcat-mail train", "Ratio"), rows, ">>>")
 
 
+def many_folders(corpora: Path) -> None:
+    with TemporaryDirectory() as directory:
+        total = multiply(corpora / "20news/train", Path(directory), dated_parts=GROWTH)
+        row = f"{total:,}", len(os.listdir(directory)), train(Path(directory))
+    print_table(("Messages", "Folders", "kitcat-mail train"), [row], ">>>")
+
+
 def main() -> None:
     # A child's peak memory starts from its parent's, so the part that loads mail here goes last.
-    parts = {"whole": whole, "scaling": scaling, "trees": trees}
+    parts = {"whole": whole, "scaling": scaling, "folders": many_folders, "trees": trees}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
