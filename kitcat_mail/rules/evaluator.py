@@ -29,12 +29,22 @@ class Fired(msgspec.Struct, frozen=True, gc=False):
 class Evidence(msgspec.Struct, frozen=True):
     """What the rules found in one message."""
 
+    document: Document
+    owner: object
+    """Stands for the evaluator whose terms were counted."""
     counts: Counts
     distinct_words: int
     fired: list[Fired]
     """The rules that fired, except for those in weight tables."""
     scores: dict[int, float]
     """By category, for those with weights or votes to show."""
+
+    def __eq__(self, other: object) -> bool:
+        """Equal rules reach equal decisions, whichever evaluator holds them."""
+        return isinstance(other, Evidence) and (self.document, self.scores) == (
+            other.document,
+            other.scores,
+        )
 
 
 class Evaluator:
@@ -50,7 +60,7 @@ class Evaluator:
         self._lengths: list[Length | None] = [None] * size
         self._calibrations: dict[int, Calibration] = {}
         self._groups: dict[int, set[int]] = defaultdict(set)
-        terms = Terms()
+        self._identity, terms = object(), Terms()
         self._table = WeightTable(size, terms)
 
         indexed: list[Fired] = []
@@ -71,7 +81,7 @@ class Evaluator:
         counts, distinct_words = self._dictionary.count(document)
         fired = self._index.fired(counts)
         scores = self._scores(counts, distinct_words, fired)
-        return Evidence(counts, distinct_words, fired, scores)
+        return Evidence(document, self._identity, counts, distinct_words, fired, scores)
 
     def log_odds(self, evidence: Evidence, enough: int) -> dict[int, float]:
         """By category. One may be left out if `enough` others, at least two, are likelier."""
@@ -90,6 +100,8 @@ class Evaluator:
 
         A weight may be left out if `enough` others are stronger.
         """
+        if evidence.owner is not self._identity:  # it came from another process, or older rules
+            evidence = self.evaluate(evidence.document)
         factor = self._factors(evidence.distinct_words)[category]
         scaled, fixed = self._table.fired(category, evidence.counts, False, enough)
         if enough is None or len(scaled) + len(fixed) < enough:

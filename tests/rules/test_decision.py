@@ -129,3 +129,11 @@ def test_scores_above_zero_may_have_their_own_slope(settings, weight, confidence
     file = parse_rules(f"set calibration {settings}\n* -> x {weight}")
     reread = parse_rules(format_rules(file))
     assert Classifier([reread]).classify(mail()).confidence == confidence
+
+
+def test_a_decision_can_be_compared_and_explained_in_another_process():
+    classifier = Classifier([parse_rules("refund -> billing +2\nrefund & late -> billing +1")])
+    decision = classifier.classify(mail(body="a late refund"))
+    other, sent = pickle.loads(pickle.dumps((classifier, decision)))
+    assert sent == decision != classifier.classify(mail(body="a refund"))
+    assert [reason.effect for reason in other.reasons(sent)] == [2, 1]
