@@ -168,9 +168,12 @@ async def _main(line: Line, door: socket.socket, departures: int) -> None:
         worker = Worker(line.recv(), door, departures)
     except KitcatError as error:
         line.send(error)
-        return
-    threading.Thread(target=_take_orders, args=(line, worker), daemon=True).start()
-    await worker.serve()
+    else:
+        threading.Thread(target=_take_orders, args=(line, worker), daemon=True).start()
+        await worker.serve()
+    finally:
+        # A closing loop shuts its wake-up socket first, and a signal then would print a traceback.
+        asyncio.get_running_loop().remove_signal_handler(signal.SIGTERM)
 
 
 if __name__ == "__main__":
