@@ -20,8 +20,7 @@ from kitcat_mail.daemon.imap_filer import Choice, Filer
 from kitcat_mail.daemon.imap_progress import Progress
 from kitcat_mail.daemon.pipeline import Pipeline
 from kitcat_mail.errors import KitcatError
-from kitcat_mail.message import parse, printable
-from kitcat_mail.message.headers import head_length
+from kitcat_mail.message import parse_head, printable
 from kitcat_mail.store.imap import notes
 from kitcat_mail.store.imap.login import DisconnectedError
 from kitcat_mail.store.imap.mover import Mover
@@ -194,7 +193,7 @@ class ImapListener:
 
     def _sort(self, entry: Entry, raw: bytes, choice: Choice) -> bool:
         """Whether the pipeline succeeded. A break in the connection ends the round."""
-        envelope = stored_envelope(parse(raw[: head_length(raw)]), entry.arrived or time.time())
+        envelope = stored_envelope(parse_head(raw), entry.arrived or time.time())
         replies = self._pipeline.sort(self._mailbox_name, envelope, raw, choice)
         if choice.broken:
             raise choice.broken

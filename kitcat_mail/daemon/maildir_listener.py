@@ -21,8 +21,7 @@ from kitcat_mail.config import Endpoint
 from kitcat_mail.daemon.envelope import DELIVERED, Envelope, Reply, stored_envelope
 from kitcat_mail.daemon.pipeline import Pipeline
 from kitcat_mail.errors import KitcatError
-from kitcat_mail.message import Message, parse
-from kitcat_mail.message.headers import head_length
+from kitcat_mail.message import Message, parse_head
 from kitcat_mail.store.journal import JournalError
 from kitcat_mail.store.maildir import (
     Maildir,
@@ -153,7 +152,7 @@ class MaildirListener:
         except KitcatError as error:
             log.error("left a message in the maildir: %s", error)
             return _NEVER
-        message = parse(raw[: head_length(raw)])
+        message = parse_head(raw)
         if self._may_return and self._is_sorted_already(message):
             log.info("left %s in the maildir: it was sorted before", message.message_id or name)
             return _NEVER

@@ -6,7 +6,7 @@ bytes ──parse──> Message ──analyze──> Document ──Dictionary.
 from kitcat_mail.message.dictionary import Dictionary
 from kitcat_mail.message.document import ANALYZER_VERSION, BREAK, Document, analyze
 from kitcat_mail.message.headers import printable, stamp
-from kitcat_mail.message.mime import Message, parse
+from kitcat_mail.message.mime import Message, parse, parse_head
 from kitcat_mail.message.words import fold, stem
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "analyze",
     "fold",
     "parse",
+    "parse_head",
     "printable",
     "stamp",
     "stem",

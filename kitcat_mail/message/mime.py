@@ -154,6 +154,12 @@ def parse(raw: bytes) -> Message:
     return message if any(map(_MAIL_HEADER.fullmatch, message.headers)) else _as_plain_text(whole)
 
 
+def parse_head(raw: bytes) -> Message:
+    """The headers as `parse` reads them, without the cost of the body."""
+    rest = _without_preamble(raw)
+    return parse(raw[: len(raw) - len(rest) + head_length(rest)])
+
+
 def _with_line_feeds(raw: bytes) -> bytes:
     """Old Macs end lines with CR, and a file that was converted twice ends them with CR CR LF."""
     return raw.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")

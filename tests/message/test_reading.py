@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kitcat_mail.message import analyze, fold, parse
+from kitcat_mail.message import analyze, fold, parse, parse_head
 from kitcat_mail.message.mime import MAX_ENCODED_WORDS, MAX_TEXT
 from support.mail import mail
 
@@ -211,3 +211,10 @@ def test_any_bytes_can_be_read(raw):
     assert all(word == word.casefold() for word in analyze(message).words())
     assert message.date is None or isinstance(message.date, float)
     assert all(each.startswith("<") for each in message.references)
+
+
+@pytest.mark.parametrize("preamble", [b"", b"\r\n", b"\xef\xbb\xbf\n\n", b"From x Thu Jan  1\n"])
+def test_the_head_alone_has_the_same_headers(preamble):
+    head = parse_head(preamble + b"Return-Path: <a@example.net>\nSubject: Hi\n\nA refund\n")
+    assert head.headers == {"return-path": ["<a@example.net>"], "subject": ["Hi"]}
+    assert not head.text
