@@ -117,16 +117,16 @@ class Classifier:
         return sorted(reasons, key=_strongest_first)[:limit]
 
     def _best_scored(self, evidence: Evidence, count: int) -> list[_Claim]:
-        odds, evaluator = self._evaluator.log_odds(evidence, count), self._evaluator
+        evaluator = self._evaluator
         return [
             (
-                -probability(odds[category]),
+                -probability(odds),
                 True,
                 not evaluator.hand_scored[category],
-                -odds[category],
+                -odds,
                 evaluator.categories[category],
             )
-            for category in sorted(sorted(odds), key=odds.__getitem__, reverse=True)[:count]
+            for category, odds in evaluator.likeliest(evidence, count)
         ]
 
 

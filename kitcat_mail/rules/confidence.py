@@ -49,7 +49,8 @@ def vote_score(confidences: Sequence[float], groups: int) -> float:
 
 def calibrate(ranked: Sequence[tuple[float, Calibration]]) -> list[float]:
     """The log odds of calibrated categories, given their scores from the highest down."""
-    best, second, *_ = *[score for score, _ in ranked[:2]], 0.0, 0.0
+    best = ranked[0][0] if ranked else 0.0
+    second = ranked[1][0] if len(ranked) > 1 else 0.0
     return [
         (line.score if score <= 0 or line.above is None else line.above) * score
         + line.rival * (second if score == best else best)

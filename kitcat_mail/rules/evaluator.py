@@ -7,6 +7,7 @@ breaks ties.
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from itertools import filterfalse
 
 import msgspec
 
@@ -68,7 +69,6 @@ class Evaluator:
             indexed += self._add(file)
         self._index = RuleIndex([(entry.rule, entry) for entry in indexed], terms)
         self._dictionary = Dictionary(terms)
-        self._calibrations = dict(sorted(self._calibrations.items()))  # for the sake of ties
         self._optional = {*range(size)} - {*self._start_rules, *self._groups, *self._calibrations}
         lines = {*self._calibrations.values()}
         self._calibration_keeps_order = len(lines) == 1 and lines.pop().keeps_order()
@@ -83,15 +83,18 @@ class Evaluator:
         scores = self._scores(counts, distinct_words, fired)
         return Evidence(document, self._identity, counts, distinct_words, fired, scores)
 
-    def log_odds(self, evidence: Evidence, enough: int) -> dict[int, float]:
-        """By category. One may be left out if `enough` others, at least two, are likelier."""
+    def likeliest(self, evidence: Evidence, count: int) -> list[tuple[int, float]]:
+        """That many categories, at least two, each with its log odds. Ties go by number."""
         scores, lines = evidence.scores, self._calibrations
-        calibrated = sorted(lines, key=scores.__getitem__, reverse=True)
+        # The scores are in order of number, and the sort is stable.
+        ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+        calibrated = list(filter(lines.__contains__, ranked))
         if self._calibration_keeps_order:  # as after any training
-            del calibrated[enough:]
+            del calibrated[count:]
         odds = calibrate([(scores[category], lines[category]) for category in calibrated])
-        plain = scores.keys() - lines.keys() if len(lines) < len(scores) else ()
-        return dict(zip(calibrated, odds, strict=True)) | {each: scores[each] for each in plain}
+        found = list(zip(calibrated, odds, strict=True))
+        found += [(each, scores[each]) for each in filterfalse(lines.__contains__, ranked)]
+        return sorted(found, key=lambda each: (-each[1], each[0]))[:count]
 
     def fired_rules(
         self, evidence: Evidence, category: int, enough: int | None = None
