@@ -63,6 +63,17 @@ def against_peers(run: Run, cleanup: ExitStack) -> None:
     _print(f"{run.messages:,} real messages", results)
 
 
+def connections(run: Run, cleanup: ExitStack) -> None:
+    stacks = [
+        ours.listener(ours.start(cleanup, run.scratch, run.rules), lmtp=True),
+        peers.sieve(cleanup, peers.body_rules(run.rules, 100)),
+    ]
+    for stack in stacks:
+        stack.reconnect = True
+    results = race(stacks, run.mail, run.messages, run.clients, run.rounds)
+    _print("A connection for each message", results)
+
+
 def attachments(run: Run, cleanup: ExitStack) -> None:
     daemon = ours.start(cleanup, run.scratch, run.rules)
     stacks = [ours.listener(daemon, lmtp=False), peers.aiosmtpd_alone(cleanup)]
@@ -113,6 +124,7 @@ def memory_over_time(run: Run, cleanup: ExitStack) -> None:
 
 PARTS = {
     "peers": against_peers,
+    "connections": connections,
     "attachments": attachments,
     "paths": other_paths,
     "reload": reloading,

@@ -10,7 +10,7 @@ import selectors
 import socket
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from itertools import count, cycle, islice
+from itertools import count, cycle, islice, repeat
 from pathlib import Path
 
 RECIPIENT = "support@example.org"
@@ -68,11 +68,13 @@ def as_data(raw: bytes) -> bytes:
     return raw.replace(b"\r\n.", b"\r\n..") + b".\r\n"
 
 
-def send_mail(port: int, data: Iterable[bytes], clients: int, lmtp: bool) -> list[float]:
+def send_mail(
+    port: int, data: Iterable[bytes], clients: int, lmtp: bool, reconnect: bool = False
+) -> list[float]:
     """Send `as_data` of each message, without pipelining. Returns the seconds that each took."""
     waiting, seconds = iter(data), []
-    dialogues = [_mail_dialogue(waiting, seconds, lmtp) for _ in range(clients)]
-    _converse(port, dialogues)
+    shares = zip(waiting) if reconnect else repeat(waiting, clients)
+    _converse(port, (_mail_dialogue(share, seconds, lmtp) for share in shares), clients)
     return seconds
 
 
@@ -80,7 +82,7 @@ def _is_whole(answer: bytes) -> bool:
     return answer.endswith(b"\n") and answer[answer.rfind(b"\n", 0, -1) + 4] != ord("-")
 
 
-def _mail_dialogue(waiting: Iterator[bytes], seconds: list[float], lmtp: bool) -> Dialogue:
+def _mail_dialogue(waiting: Iterable[bytes], seconds: list[float], lmtp: bool) -> Dialogue:
     envelope = b"MAIL FROM:<customer@example.net>\r\n", f"RCPT TO:<{RECIPIENT}>\r\n".encode()
     yield b""
     yield b"LHLO load.example.net\r\n" if lmtp else b"EHLO load.example.net\r\n"
@@ -93,15 +95,19 @@ def _mail_dialogue(waiting: Iterator[bytes], seconds: list[float], lmtp: bool) -
     yield b"QUIT\r\n"
 
 
-def _converse(port: int, dialogues: list[Dialogue]) -> None:
+def _converse(port: int, dialogues: Iterator[Dialogue], clients: int) -> None:
     with selectors.DefaultSelector() as selector:
-        for dialogue in dialogues:
-            client = socket.create_connection(("127.0.0.1", port), timeout=120)
-            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            client.setblocking(False)
-            next(dialogue)
-            selector.register(client, selectors.EVENT_READ, (dialogue, bytearray(), None))
-        while selector.get_map():
+        connected = selector.get_map()
+        while True:
+            for dialogue in islice(dialogues, clients - len(connected)):
+                client = socket.socket()
+                client.connect(("127.0.0.1", port))
+                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                client.setblocking(False)
+                next(dialogue)
+                selector.register(client, selectors.EVENT_READ, (dialogue, bytearray(), None))
+            if not connected:
+                return
             if not (ready := selector.select(120)):
                 raise SystemExit("the server has stopped answering")
             for key, _ in ready:

@@ -21,7 +21,7 @@ def start(cleanup: ExitStack, scratch: Path, rules: Path | None, **settings: obj
     return daemon
 
 
-def listener(daemon: Daemon, lmtp: bool, name: str = "") -> Stack:
+def listener(daemon: Daemon, lmtp: bool, name: str = "") -> MailServer:
     return MailServer(
         name or f"kitcat-mail, {'LMTP' if lmtp else 'SMTP'}",
         daemon.process.pid,

@@ -29,7 +29,7 @@ def body_rules(rules: Path, count: int) -> BodyRules:
     return [(word, folder) for _, word, folder in sorted(weights, reverse=True)[:count]]
 
 
-def sieve(cleanup: ExitStack, rules: BodyRules) -> Stack:
+def sieve(cleanup: ExitStack, rules: BodyRules) -> MailServer:
     dovecot = Dovecot()
     script = dovecot.root / "rules.sieve"
     tests = (f'if body :text :contains "{w}" {{ fileinto "{to}"; stop; }}\n' for w, to in rules)

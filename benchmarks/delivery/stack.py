@@ -45,6 +45,8 @@ class Stack:
 
 
 class MailServer(Stack):
+    reconnect = False  # whether each message comes on a connection of its own
+
     def __init__(
         self, name: str, pid: int, port: int, *, lmtp: bool, maildir: Path | None, unchanged: bool
     ) -> None:
@@ -55,7 +57,7 @@ class MailServer(Stack):
         return list(map(load.as_data, messages))
 
     def send(self, prepared: list[bytes], clients: int) -> list[float]:
-        return load.send_mail(self._port, prepared, clients, self._lmtp)
+        return load.send_mail(self._port, prepared, clients, self._lmtp, self.reconnect)
 
     def verify(self, messages: list[bytes]) -> None:
         if self._maildir:
