@@ -44,17 +44,22 @@ class Reply(NamedTuple):
     def permanent(self) -> bool:
         return self.code >= 500
 
+    @property
+    def line(self) -> bytes:
+        return f"{self}\r\n".encode()
+
     def __str__(self) -> str:
         return f"{self.code} {self.text}"
 
 
 DELIVERED = Reply(250, "2.0.0 Delivered")
+BUSY = Reply(421, "4.3.2 Too busy, try again later")
 TRY_LATER = Reply(451, "4.3.0 Local problem, try again later")
 NO_SPACE = Reply(452, "4.3.1 Insufficient system storage")
 TOO_MANY_RECIPIENTS = Reply(452, "4.5.3 Too many recipients")  # RFC 5321 section 4.5.3.1.10
 NO_SUCH_RECIPIENT = Reply(550, "5.1.1 No such recipient here")
 TOO_BIG = Reply(552, "5.3.4 Message is larger than this server accepts")
-NOT_ALLOWED = Reply(554, "5.7.1 Your address may not send mail here")
+NOT_ALLOWED = Reply(554, "5.7.1 Your address may not send mail here")  # RFC 5321 section 3.1
 
 
 class Destination(Protocol):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from kitcat_mail import __version__
 from kitcat_mail.config import Config
-from kitcat_mail.daemon.envelope import NOT_ALLOWED
+from kitcat_mail.daemon.envelope import BUSY, NOT_ALLOWED
 from kitcat_mail.daemon.logs import log_to_stderr
 from kitcat_mail.daemon.pool import Pool
 from kitcat_mail.daemon.ports import Ports, is_allowed
@@ -29,9 +29,6 @@ log = logging.getLogger(__name__)
 
 MOST_DEFAULT_WORKERS = 8
 HEARTBEAT_SECONDS = 1.0
-
-_NOT_ALLOWED = f"{NOT_ALLOWED}\r\n".encode()  # RFC 5321 section 3.1
-_BUSY = b"421 4.3.2 Too busy, try again later\r\n"
 
 
 def serve(path: Path) -> None:
@@ -111,13 +108,13 @@ class Server:
         config = self.reloader.config
         if not is_allowed(address, config.allow):
             log.warning("turned %s away: it is not under 'allow'", address)
-            client.send(_NOT_ALLOWED)
+            client.send(NOT_ALLOWED.line)
         elif self._pool.clients() >= config.limits.connections:
             log.warning("turned a client away: %d are connected", config.limits.connections)
-            client.send(_BUSY)
+            client.send(BUSY.line)
         elif not self._pool.hand_over(client, lmtp):
             log.error("turned a client away: no worker is running")
-            client.send(_BUSY)
+            client.send(BUSY.line)
 
     def _status(self) -> Status:
         config, reports = self.reloader.config, self._pool.reports()

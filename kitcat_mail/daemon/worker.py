@@ -1,13 +1,12 @@
 """A worker process: talks to the clients that the main process hands it, and sorts their mail.
 
 It has three lines to the main process. Orders come on the first and clients' sockets on the second,
-and it writes a byte to the third for each client that leaves. When the main process is gone it ends
-at once, which is as safe as any crash: nothing has been acknowledged that is not on disk.
+and it writes a byte to the third for each client that leaves.
 """
 
-import asyncio
 import logging
 import os
+import queue
 import signal
 import socket
 import ssl
@@ -21,7 +20,8 @@ from pathlib import Path
 from kitcat_mail.config import Config
 from kitcat_mail.config.server import Tls
 from kitcat_mail.daemon import orders
-from kitcat_mail.daemon.connection import Connection, Threads
+from kitcat_mail.daemon.connection import Connection, Shared
+from kitcat_mail.daemon.door import Door
 from kitcat_mail.daemon.logs import log_to_stderr
 from kitcat_mail.daemon.pipeline import Pipeline
 from kitcat_mail.daemon.reception import accepts, receive
@@ -41,16 +41,11 @@ class Worker:
         config = start.update.config
         assert config
         log_to_stderr(config.log)
-        self._door, self._departures = door, departures
+        self._door, self._shared = Door(door, departures, self._serve_client), Shared()
         self._tls = _tls_context(config.tls)
         self._classifiers: dict[Path, Classifier] = orders.unpack(start.update.rules, {})
         self._pipeline = Pipeline(config, self._classifiers)
         self._sources = Sources(self._pipeline, enabled=start.runs_sources)
-        self._threads = Threads()
-        self._connections: dict[asyncio.Task[None], Connection] = {}
-        self._loop = asyncio.get_running_loop()
-        self._stopping = asyncio.Event()
-        self._loop.add_signal_handler(signal.SIGTERM, self._stopping.set)
         self._sources.update(check=start.checks_sources)
 
     def obey(self, update: orders.Update | None) -> orders.Report:
@@ -65,8 +60,6 @@ class Worker:
             else:
                 self._pipeline.change_rules(classifiers)
             self._classifiers = classifiers
-        # An answer vouches for the event loop too.
-        asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self._loop).result()
         rules = {
             directory: orders.RulesInForce(each.fingerprint, each.rule_count, len(each.categories))
             for directory, each in self._classifiers.items()
@@ -74,48 +67,34 @@ class Worker:
         problems = filter(None, [self._pipeline.recorder.problem, *self._sources.problems])
         return orders.Report(rules, self._pipeline.tally.read(), list(problems))
 
-    async def serve(self) -> None:
-        self._door.setblocking(False)
-        self._loop.add_reader(self._door, self._let_in)
-        await self._stopping.wait()
-        self._loop.remove_reader(self._door)
-        sources = self._loop.run_in_executor(None, self._sources.close)
-        for patience in (GRACE_SECONDS, None):
-            for connection in self._connections.values():
-                connection.stop(patiently=patience is not None)
-            if self._connections:
-                await asyncio.wait(self._connections, timeout=patience)
-        await sources
+    def open(self) -> None:
+        self._door.open()
+
+    def close(self) -> None:
+        """Return when the mail that is under way has been delivered."""
+        self._door.shut()
+        self._shared.stopping.ring()
+        sources = threading.Thread(target=self._sources.close)
+        sources.start()
+        self._door.wait(GRACE_SECONDS)
+        self._shared.out_of_time.ring()
+        self._door.wait(None)
+        sources.join()
         self._pipeline.close()
 
-    def _let_in(self) -> None:
-        try:
-            kind, descriptors, _, _ = socket.recv_fds(self._door, 1, 1)
-        except BlockingIOError:
-            return
-        if not kind:
-            os._exit(1)
-        if not descriptors:  # we have too many files open
-            self._report_departure()
-            return
-        os.set_inheritable(descriptors[0], False)
-        client, config = socket.socket(fileno=descriptors[0]), self._pipeline.config
-        lmtp, local = kind == orders.LMTP_CLIENT, client.family == socket.AF_UNIX
+    def _serve_client(self, client: socket.socket, lmtp: bool) -> None:
+        config, local = self._pipeline.config, client.family == socket.AF_UNIX
         address, tls = "", None if local else self._tls
         with suppress(OSError):  # it may have left already
             address = "" if local else client.getpeername()[0]
-        connection = Connection(
+        Connection(
             client,
             Session(self._policy(config, lmtp, offers_tls=tls is not None), address),
             Spool(config.state),
             partial(receive, self._pipeline, lmtp=lmtp),
-            self._threads,
-            tls,
-        )
-        task = self._loop.create_task(connection.serve(config.limits.idle_seconds))
-        self._connections[task] = connection
-        task.add_done_callback(self._connections.pop)
-        task.add_done_callback(lambda _: self._report_departure())
+            self._shared,
+            config.limits.idle_seconds,
+        ).serve(tls)
 
     def _policy(self, config: Config, lmtp: bool, offers_tls: bool) -> Policy:
         return Policy(
@@ -127,10 +106,6 @@ class Worker:
             offers_tls=offers_tls,
             requires_tls=bool(offers_tls and config.tls and config.tls.required),
         )
-
-    def _report_departure(self) -> None:
-        with suppress(OSError):
-            os.write(self._departures, b".")
 
 
 def _tls_context(settings: Tls | None) -> ssl.SSLContext | None:
@@ -163,17 +138,19 @@ def _take_orders(line: Line, worker: Worker) -> None:
     os._exit(1)
 
 
-async def _main(line: Line, door: socket.socket, departures: int) -> None:
+def _main(line: Line, door: socket.socket, departures: int) -> None:
+    start = line.recv()
+    signals: queue.SimpleQueue[int] = queue.SimpleQueue()  # the one queue that a handler may use
+    signal.signal(signal.SIGTERM, lambda number, _: signals.put(number))
     try:
-        worker = Worker(line.recv(), door, departures)
+        worker = Worker(start, door, departures)
     except KitcatError as error:
         line.send(error)
-    else:
-        threading.Thread(target=_take_orders, args=(line, worker), daemon=True).start()
-        await worker.serve()
-    finally:
-        # A closing loop shuts its wake-up socket first, and a signal then would print a traceback.
-        asyncio.get_running_loop().remove_signal_handler(signal.SIGTERM)
+        return
+    worker.open()
+    threading.Thread(target=_take_orders, args=(line, worker), daemon=True).start()
+    signals.get()
+    worker.close()
 
 
 if __name__ == "__main__":
@@ -184,4 +161,4 @@ if __name__ == "__main__":
     for descriptor in (line, door, departures):
         os.set_inheritable(descriptor, False)
     with suppress(EOFError, BrokenPipeError):
-        asyncio.run(_main(Line(line), socket.socket(fileno=door), departures))
+        _main(Line(line), socket.socket(fileno=door), departures)

@@ -10,12 +10,13 @@ Commits survive a killed process. A power cut may undo the last few, but leaves 
 import fcntl
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from kitcat_mail.errors import KitcatError
 
@@ -55,38 +56,51 @@ class JournalError(KitcatError):
     """The journal cannot be read or written just now."""
 
 
+class _Open(Struct):
+    connection: sqlite3.Connection
+    inode: int | None
+    checked: float
+
+
 class Database:
-    """Opens on first use, once for each thread. Create it after any fork."""
+    """Has as many connections as threads have needed at once. Create it after any fork."""
 
     def __init__(self, path: Path, patience: float) -> None:
         self.path = path
         self._patience = patience
-        self._local = threading.local()
+        self._idle: list[_Open] = []
 
     def read(self, query: str, values: Sequence[object] = ()) -> list[Any]:
         """Reading never makes the file, which a command run as root would then own."""
+        opened = None
         try:
-            if "connection" not in vars(self._local) and not self.path.exists():
+            if not (self._idle or self.path.exists()):
                 return []
-            return self._connection(trust_seconds=1).execute(query, values).fetchall()
+            opened = self._take(trust_seconds=1)
+            rows = opened.connection.execute(query, values).fetchall()
         except (sqlite3.Error, OSError) as error:
-            raise self._failure(error) from error
+            raise self._failure(error, opened) from error
+        self._idle.append(opened)
+        return rows
 
     def open(self) -> None:
         try:
-            self._connection()
+            self._idle.append(self._take())
         except (sqlite3.Error, OSError) as error:
             raise self._failure(error) from error
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Hold the write lock from the start, so that what is read inside stays true."""
+        opened = None
         try:
-            with self._connection() as connection:
+            opened = self._take()
+            with opened.connection as connection:
                 connection.execute("BEGIN IMMEDIATE")
                 yield connection
         except (sqlite3.Error, OSError) as error:
-            raise self._failure(error) from error
+            raise self._failure(error, opened) from error
+        self._idle.append(opened)
 
     def put(self, table: str, mailbox: str, rows: Mapping[int, tuple[object, ...]]) -> None:
         """Add or replace rows of a table whose primary key is (mailbox, key)."""
@@ -113,26 +127,31 @@ class Database:
         self.drop(table, mailbox, old.keys() - rows.keys())
 
     def close(self) -> None:
-        """Close this thread's connection. The others close when their threads end."""
-        connection = vars(self._local).pop("connection", None)
-        if connection is not None:
-            connection.close()
+        """Close the connections that are not in use."""
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().connection.close()
 
-    def _failure(self, error: Exception) -> JournalError:
+    def _failure(self, error: Exception, opened: _Open | None = None) -> JournalError:
+        if opened:
+            opened.connection.close()
         self.close()
         return JournalError(f"cannot use the journal {self.path}: {error}")
 
-    def _connection(self, trust_seconds: float = 0) -> sqlite3.Connection:
-        local, now = self._local, time.monotonic()
-        is_open = "connection" in vars(local)
-        if not is_open or now - local.checked >= trust_seconds:
+    def _take(self, trust_seconds: float = 0) -> _Open:
+        now = time.monotonic()
+        try:
+            opened = self._idle.pop()
+        except IndexError:
+            return _Open(self._open(), self._inode(), now)
+        if now - opened.checked >= trust_seconds:
             # If somebody has moved or deleted the file, nobody else would see what we wrote to it.
-            if not is_open or local.inode != self._inode():
+            if opened.inode != self._inode():
+                opened.connection.close()
                 self.close()
-                local.connection, local.inode = self._open(), self._inode()
-            local.checked = now
-        connection: sqlite3.Connection = local.connection
-        return connection
+                return self._take()
+            opened.checked = now
+        return opened
 
     def _inode(self) -> int | None:
         try:
@@ -142,7 +161,9 @@ class Database:
 
     def _open(self) -> sqlite3.Connection:
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        connection = sqlite3.connect(self.path, timeout=self._patience, isolation_level=None)
+        connection = sqlite3.connect(
+            self.path, timeout=self._patience, isolation_level=None, check_same_thread=False
+        )
         try:
             connection.execute("PRAGMA synchronous = NORMAL")
             if self._format(connection) < len(MIGRATIONS):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from kitcat_mail.daemon.connection import THREADS
+from kitcat_mail.daemon.connection import DELIVERIES
 from support.daemon import transact
 from support.mail import mail
 from support.servers import wait_until
@@ -88,7 +88,7 @@ def test_a_client_that_never_reads_or_never_ends_costs_no_memory(serve):
 
 def test_more_busy_clients_than_threads_all_get_their_turn(serve):
     daemon = serve()
-    clients = [daemon.connect() for _ in range(THREADS + 8)]
+    clients = [daemon.connect() for _ in range(DELIVERIES + 8)]
     finished = threading.Event()
 
     def chatter(client):
