@@ -1,6 +1,8 @@
 """The `kitcat-mail` command. Each subcommand is a module here, imported only when it is run."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -34,6 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if refusal.code and arguments[0] == "filter":
             return os.EX_USAGE  # mail programs read sysexits.h codes
         raise
+    atexit.register(gc.freeze)  # a last collection would be a tenth of a short command's time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # mail has letters that a locale may lack
     try:

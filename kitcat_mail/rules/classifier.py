@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Self
 
 from kitcat_mail.message import Document, analyze, parse
-from kitcat_mail.message.dictionary import short_terms
 from kitcat_mail.rules.confidence import probability
 from kitcat_mail.rules.decision import DEFAULT_MIN_CONFIDENCE, Decision, Reason, Thread
 from kitcat_mail.rules.evaluator import Evaluator, Evidence
 from kitcat_mail.rules.folder import RuleFolder
 from kitcat_mail.rules.model import Kind, RuleFile
+from kitcat_mail.rules.skimming import Skimmer
 
 # Claims sort best first: (-confidence, not certain, learned, -log odds, category).
 _Claim = tuple[float, bool, bool, float, str]
@@ -46,8 +46,7 @@ class Classifier:
 
         To decide on just one document, name it, and rules that cannot fire on it are not built.
         """
-        possible = short_terms(only_for) if only_for else None
-        return cls(RuleFolder(Path(directory), possible).load())
+        return cls(RuleFolder(Path(directory), Skimmer(only_for) if only_for else None).load())
 
     def classify(self, raw: bytes, min_confidence: float = DEFAULT_MIN_CONFIDENCE) -> Decision:
         """Decide on the bytes of a message."""

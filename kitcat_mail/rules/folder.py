@@ -6,13 +6,13 @@ two trainings.
 """
 
 import os
-from collections.abc import Container
 from pathlib import Path
 
 from kitcat_mail.errors import FileError, KitcatError
 from kitcat_mail.rules.categories import SUFFIX
 from kitcat_mail.rules.model import RuleFile
 from kitcat_mail.rules.parser import forget_parsed, parse_rules
+from kitcat_mail.rules.skimming import Skimmer
 from kitcat_mail.textfile import read_text
 
 LEARNED = "learned"
@@ -24,8 +24,8 @@ Signature = tuple[int, int, int, int]
 class RuleFolder:
     """The last good version of each rule file in a directory."""
 
-    def __init__(self, directory: Path, possible: Container[str] | None = None) -> None:
-        self.directory, self._possible = directory, possible
+    def __init__(self, directory: Path, skimmer: Skimmer | None = None) -> None:
+        self.directory, self._skimmer = directory, skimmer
         self.errors: list[KitcatError] = []
         """What was wrong at the last refresh."""
         self._good: dict[str, RuleFile] = {}
@@ -84,7 +84,7 @@ class RuleFolder:
     def _read(self, name: str) -> RuleFile:
         text = read_text(self.directory / name, MAX_FILE_SIZE)
         learned = name.startswith(f"{LEARNED}/")
-        return parse_rules(text, name, learned=learned, possible=self._possible)
+        return parse_rules(text, name, learned=learned, skimmer=self._skimmer)
 
 
 def signature_of(path: Path) -> Signature:

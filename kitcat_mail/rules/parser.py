@@ -9,7 +9,6 @@ setting   = "set" ("length" | "calibration") {name "=" number}
 
 import hashlib
 import re
-from collections.abc import Container
 from functools import lru_cache
 from sys import intern
 from typing import Any, NoReturn
@@ -17,11 +16,11 @@ from typing import Any, NoReturn
 import msgspec
 
 from kitcat_mail.errors import FileError, suggest
-from kitcat_mail.message.dictionary import key
 from kitcat_mail.rules.categories import check_category
 from kitcat_mail.rules.confidence import Calibration, Length
 from kitcat_mail.rules.model import Kind, Rule, RuleFile, Test
-from kitcat_mail.rules.terms import TERM, TermError, parse_term
+from kitcat_mail.rules.skimming import Skimmer
+from kitcat_mail.rules.terms import PLAIN_TERM, TERM, TermError, parse_term
 
 MAX_LINE = 100_000
 MAX_NUMBER = 1_000_000
@@ -39,10 +38,8 @@ _LINE = re.compile(
     rf'(?:(?:->|→)((?>(?:[^"#]++|{_QUOTED})*)))?(?:#(.*))?'
 )
 # A short cut for most learned lines, which it reads as the general path would.
-_WORD = "[a-z0-9]{1,99}+"
 _PLAIN_WEIGHT = re.compile(
-    rf'(?:(?:((?:subject:)?{_WORD}~?+)|"({_WORD} {_WORD})")(?: > ([0-9]))?'
-    r"|((?:from|to):(?!\.)[a-z0-9._]{0,64}+@(?:[a-z0-9-]{1,30}+\.){0,5}[a-z0-9]{1,30}+))"
+    rf"({PLAIN_TERM})(?: > ([0-9])|)"
     r' -> ([^\s"#]{1,200}+|"[^"\\]{1,200}+") ([+-][0-9]{1,3}+\.[0-9]{1,9}+)'
     r"(?: {1,99}+# ([!-~].{0,999}+(?<=[!-~])))?"
 ).fullmatch
@@ -72,25 +69,19 @@ def _fail(offset: int, problem: str, hint: str) -> NoReturn:
 
 
 def parse_rules(
-    text: str, path: str = "", *, learned: bool = False, possible: Container[str] | None = None
+    text: str, path: str = "", *, learned: bool = False, skimmer: Skimmer | None = None
 ) -> RuleFile:
-    """Parse the text of the rule file at `path`.
-
-    Given the `possible` terms of one or two words, it may leave out weights on any others.
-    """
+    """Parse the text of the rule file at `path`, or the lines of it that a skimmer picks."""
     rules: list[Rule] = []
     settings: dict[str, Any] = {}
     heading: list[str] = []
     met: dict[str, str] = {}  # the categories of plain weights that the general path has read
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-        if (plain := _PLAIN_WEIGHT(line)) and plain[5] in met:
-            term = plain[1] or plain[2] or plain[4]
-            if possible is None or (key(term) if term[-1] == "~" else term) in possible:
-                above, spelling, weight, note = plain.group(3, 5, 6, 7)
-                tests, note = _one_test(term, above), intern(note or "")
-                rules.append(
-                    Rule(tests, met[spelling], _WEIGHT, float(weight), None, number, note, path)
-                )
+    unix = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    for number, line in skimmer.lines(unix) if skimmer else enumerate(unix.split("\n"), 1):
+        if (plain := _PLAIN_WEIGHT(line)) and plain[3] in met:
+            term, above, spelling, weight, note = plain.groups()
+            tests, category, note = _one_test(term, above), met[spelling], intern(note or "")
+            rules.append(Rule(tests, category, _WEIGHT, float(weight), None, number, note, path))
             continue
         start = 0
         try:
@@ -104,7 +95,7 @@ def parse_rules(
                 comment = intern(comment.strip()) if comment else ""
                 rules.append(Rule(tests, category, kind, value, group, number, comment, path))
                 if plain:
-                    met[plain[5]] = category
+                    met[plain[3]] = category
             elif condition.strip():
                 _add_setting(condition, settings)
             elif comment is not None and len(heading) == number - 1:
@@ -130,7 +121,7 @@ def forget_parsed() -> None:
 
 @lru_cache(maxsize=100_000)
 def _one_test(term: str, above: str | None) -> tuple[Test, ...]:
-    return (Test(term, int(above or 0) + 1),)
+    return (Test(term.strip('"'), int(above or 0) + 1),)
 
 
 def _split(line: str) -> tuple[str, str | None, str | None]:

@@ -16,6 +16,13 @@ MAX_PHRASE_WORDS = 32
 TERM = r'(?:[A-Za-z-]+:)?(?:"[^"]*"|“[^”]*”)~?|(?:(?!->)[^\s&!<>=≤≥→#"“])+'
 """The extent of a term in a line; `parse_term` judges what is inside."""
 
+_WORD = "[a-z0-9]{1,99}+"
+PLAIN_TERM = (
+    rf'{_WORD}~?+|subject:{_WORD}~?+|"{_WORD} {_WORD}"'
+    r"|(?:from|to):(?!\.)[a-z0-9._]{0,64}+@(?:[a-z0-9-]{1,30}+\.){0,5}[a-z0-9]{1,30}+(?! >)"
+)
+"""Most learned terms, as a rule opens. `parse_term` would do no more than drop the quotes."""
+
 _FIELDS = ("subject", "from", "to", "list", "attachment")
 _FIELD = re.compile(r"([A-Za-z-]+):(.*)", re.DOTALL)
 _ADDRESS = re.compile(r'[^\s<>:;,"@*]*@(?:[^\s<>:;,"@*.~\']+\.)*[^\s<>:;,"@*.~\']+')

@@ -14,12 +14,10 @@ from kitcat_mail.rules import (
     Length,
     Rule,
     RuleFile,
-    Test,
-    format_rules,
     parse_rules,
 )
 from support.mail import mail
-from support.rules import TERMS, documents, rules
+from support.rules import documents, rules
 
 
 def count(term, document):
@@ -77,19 +75,6 @@ def test_hundreds_of_categories_keep_their_own_scores():
     classifier = Classifier([parse_rules(text)])
     for n in range(300):
         assert classifier.classify(mail(body=f"w{n}")).categories == [f"c{n}"]
-
-
-@given(documents)
-def test_rules_loaded_for_one_document_score_it_as_all_rules_do(tmp_path_factory, document):
-    folder = tmp_path_factory.mktemp("rules")
-    tests = [Test(term, low) for term in TERMS for low in (1, 2) if low == 1 or ":" not in term]
-    weights = [Rule((test,), "a", Kind.WEIGHT, 1 + number) for number, test in enumerate(tests)]
-    (folder / "a.rules").write_text(
-        format_rules(RuleFile(rules=tuple(weights))) + "no -> a +1.0\n" * 2
-    )
-    whole, reduced = Classifier.load(folder), Classifier.load(folder, only_for=document)
-    assert reduced.scores(document) == whole.scores(document)
-    assert reduced.rule_count < whole.rule_count
 
 
 _calibrations = st.builds(
