@@ -58,6 +58,8 @@ class _Worker:
                 [*_worker_command(), *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
                 pass_fds=descriptors,
+                # glibc gives threads their own heaps, which is waste where they take turns.
+                env={"MALLOC_ARENA_MAX": "1", **os.environ},
             )
         _keep_to_own_core(self.process.pid, number, workers)
         self.clients = 0

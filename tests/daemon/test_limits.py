@@ -86,7 +86,7 @@ def test_a_client_that_never_reads_or_never_ends_costs_no_memory(serve):
     assert peak_megabytes(worker) - before < 30
 
 
-def test_more_busy_clients_than_threads_all_get_their_turn(serve):
+def test_a_crowd_of_busy_clients_does_not_hold_up_other_mail(serve):
     daemon = serve()
     clients = [daemon.connect() for _ in range(DELIVERIES + 8)]
     finished = threading.Event()
