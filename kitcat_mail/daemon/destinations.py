@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 class MaildirDestination:
     """Keeps one copy, however many recipients the message has."""
 
+    problem = ""  # it has no connection to fail
+
     def __init__(self, root: Path) -> None:
         self.maildir = Maildir(root)
 

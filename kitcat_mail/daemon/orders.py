@@ -43,7 +43,7 @@ class Report(NamedTuple):
     rules: dict[Path, RulesInForce]
     counts: Counts
     problems: list[str]
-    """With the journal, or with a maildir or an IMAP account."""
+    """With the journal, a source of mail, or a server that we hand mail to."""
 
 
 Order = Start | Update | None  # None only asks for a Report

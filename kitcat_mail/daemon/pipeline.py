@@ -48,11 +48,14 @@ class _Desk(NamedTuple):
     destination: "MaildirDestination | NextHop | None"
     actions: "Actions | None"
 
+    @property
+    def outlets(self) -> "list[MaildirDestination | NextHop | Actions]":
+        return [each for each in (self.destination, self.actions) if each]
+
     def close(self) -> None:
         """Ends idle connections only, so messages that are under way are not disturbed."""
-        for sender in (self.destination, self.actions):
-            if sender:
-                sender.close()
+        for outlet in self.outlets:
+            outlet.close()
 
 
 class Pipeline:
@@ -87,6 +90,12 @@ class Pipeline:
 
     def mailbox(self, name: str) -> Mailbox:
         return self._desks[name].mailbox
+
+    @property
+    def problems(self) -> list[str]:
+        """With the journal, the relay or the next server; empty for each that is well."""
+        outlets = [outlet for desk in self._desks.values() for outlet in desk.outlets]
+        return [each.problem for each in (self.recorder, *outlets)]
 
     def close(self) -> None:
         for desk in self._desks.values():

@@ -64,7 +64,7 @@ class Worker:
             directory: orders.RulesInForce(each.fingerprint, each.rule_count, len(each.categories))
             for directory, each in self._classifiers.items()
         }
-        problems = filter(None, [self._pipeline.recorder.problem, *self._sources.problems])
+        problems = filter(None, [*self._pipeline.problems, *self._sources.problems])
         return orders.Report(rules, self._pipeline.tally.read(), list(problems))
 
     def open(self) -> None:
@@ -139,11 +139,10 @@ def _take_orders(line: Line, worker: Worker) -> None:
 
 
 def _main(line: Line, door: socket.socket, departures: int) -> None:
-    start = line.recv()
     signals: queue.SimpleQueue[int] = queue.SimpleQueue()  # the one queue that a handler may use
     signal.signal(signal.SIGTERM, lambda number, _: signals.put(number))
     try:
-        worker = Worker(start, door, departures)
+        worker = Worker(line.recv(), door, departures)
     except KitcatError as error:
         line.send(error)
         return

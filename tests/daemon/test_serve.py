@@ -13,7 +13,7 @@ import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.cli import run
-from support.daemon import transact
+from support.daemon import Daemon, transact
 from support.mail import mail
 from support.servers import free_port, is_listening, wait_until
 
@@ -203,3 +203,20 @@ def test_what_an_operator_sees(serve, tmp_path_factory):
     delivered = [event for event in events if event["message"] == "delivered"]
     assert [event["folder"] for event in delivered] == ["Billing", "Billing", "INBOX"]
     assert "\x1b" not in daemon.log
+
+
+@pytest.mark.parametrize("role", ["relay", "deliver"])
+def test_status_names_a_server_that_is_down_until_it_is_back(serve, tmp_path_factory, role):
+    other = Daemon(tmp_path_factory.mktemp("other"))
+    routes = {"Billing": {"forward": ["team@example.org"]}} if role == "relay" else {}
+    daemon = serve(routes=routes, accept=["*@example.org"], **{role: other.listen[0]})
+
+    def errors():
+        return json.loads(run("status", "-c", daemon.config, "--json").stdout)["errors"]
+
+    assert daemon.send(mail(body="refund"))[0][0] == 451
+    wait_until(errors, "the error to show")
+    assert errors() == [f"cannot use {other.listen[0]}: Connection refused"]
+    with other:
+        assert daemon.send(mail(body="refund"))[0][0] == 250
+    wait_until(lambda: not errors(), "the error to go")

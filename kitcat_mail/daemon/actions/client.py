@@ -22,6 +22,8 @@ from kitcat_mail.message import printable
 LONGEST_IDLE = 5.0
 # A server that hangs would otherwise hold every one of our threads in turn.
 PAUSE_AFTER_TIMEOUT = 30
+# Unless it works again sooner, which this worker may not be the one to find.
+PROBLEM_SECONDS = 600
 
 UNCONFIRMED = Reply(451, "4.4.2 The message was sent, but the next server did not confirm it")
 _FAILURES = (OSError, UnicodeError, KitcatError)  # the errors of smtplib and ssl are OSErrors
@@ -35,13 +37,22 @@ class Client:
         self._idle: deque[Dialogue] = deque()
         self._closing_soon = threading.Lock()
         self._paused_until = 0.0
+        self._problem, self._problem_until = "", 0.0
+
+    @property
+    def problem(self) -> str:
+        """Why the server could not be used, if that is recent and the last that we know."""
+        return self._problem if time.monotonic() < self._problem_until else ""
 
     def send(self, sender: str, recipients: Sequence[str], content: bytes) -> list[Reply]:
         try:
             dialogue, refusals = self._begin(sender, recipients, content)
         except _FAILURES as error:
             reason = printable(getattr(error, "strerror", None) or str(error))
+            self._problem = f"cannot use {self.endpoint}: {reason}"
+            self._problem_until = time.monotonic() + PROBLEM_SECONDS
             return [Reply(451, f"4.4.1 Cannot use {self.endpoint}: {reason}")] * len(recipients)
+        self._problem = ""
         verdicts: list[Reply] = []
         try:
             # One at a time, so that a break halfway does not undo the answers that came before it.

@@ -27,6 +27,10 @@ class NextHop:
         self._client = Client(endpoint, TIMEOUT)
         self._deliver_to = deliver_to
 
+    @property
+    def problem(self) -> str:
+        return self._client.problem
+
     def deliver(self, envelope: Envelope, content: bytes, folder: str | None) -> list[Reply]:
         if self._deliver_to:
             (verdict,) = self._send(envelope.sender, [self._deliver_to], content, folder)

@@ -27,6 +27,10 @@ class Actions:
 
             self._responder = Responder(mailbox, replies, self._relay, journal)
 
+    @property
+    def problem(self) -> str:
+        return self._relay.problem
+
     def forward(self, mail: Mail) -> Forwarded:
         if not (settings := self._due_forward(mail)):
             return Forwarded(retry=False, keep=True, notes=[])
