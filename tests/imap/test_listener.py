@@ -269,6 +269,30 @@ def test_a_dropped_move_is_forwarded_and_answered_once(owner, listening, tap, re
     assert [sent.recipients for sent in relay.mail] == [forward, answer, forward]
 
 
+@pytest.mark.parametrize("server", ["without MOVE"])
+def test_a_dropped_copy_and_then_a_new_uidvalidity_leave_one_copy(owner, listening, tap):
+    tap.break_at("UID COPY", obeyed=True, action=owner.rebuild)
+    with listening():
+        owner.add("INBOX", refund("once"))
+        assert tap.broke.wait(30)
+        owner.add("INBOX", refund("later"))
+        owner.wait_for({"Billing": ["later", "once"]})
+
+
+@pytest.mark.parametrize("server", ["without MOVE"])
+def test_a_copy_that_the_server_makes_late_doubles_the_message_at_worst(owner, listening, tap):
+    def overtake(data):
+        if b"[COPYUID" in data:
+            tap.release()
+        return data
+
+    tap.break_at("UID COPY", obeyed="later")
+    tap.edit_response = overtake
+    with listening():
+        owner.add("INBOX", refund("twice"))
+        owner.wait_for({"Billing": ["twice", "twice"]})
+
+
 def test_shadow_mode_moves_nothing(owner, listening):
     with listening(shadow=True) as daemon:
         owner.add("INBOX", refund("stays"))

@@ -15,6 +15,12 @@ def plan(mover, target, chosen=slice(None)):
     return mover.plan(inbox, inbox.entries()[chosen], target)
 
 
+def cut_short(mover, tap, step, obeyed, chosen=slice(None)):
+    tap.break_at(f"UID {step}", obeyed=obeyed)
+    with pytest.raises(KitcatError, match="lost the connection"):
+        mover.carry_out(plan(mover, "Billing", chosen))
+
+
 @pytest.mark.parametrize("server", ["stock", "without MOVE"])
 def test_a_move_keeps_flags_and_expunges_nothing_else(owner, new_mover):
     owner.add("INBOX", mail("unread"))
@@ -119,11 +125,7 @@ def test_a_move_cut_short_at_any_step_leaves_one_of_each(owner, new_mover, tap, 
     twin = mail("twin")
     owner.add("Billing", twin)
     owner.add("INBOX", twin, mail("single"), twin, twin)
-    mover = new_mover()
-    tap.break_at(f"UID {step}", obeyed=obeyed)
-    with pytest.raises(KitcatError, match="lost the connection"):
-        mover.carry_out(plan(mover, "Billing", slice(3)))
-
+    cut_short(new_mover(), tap, step, obeyed, slice(3))
     new_mover().recover()
     if obeyed or step in ("STORE", "EXPUNGE"):
         assert owner.subjects() == {"Billing": ["single", *["twin"] * 3], "INBOX": ["twin"]}
@@ -131,13 +133,58 @@ def test_a_move_cut_short_at_any_step_leaves_one_of_each(owner, new_mover, tap, 
         assert owner.subjects() == {"Billing": ["twin"], "INBOX": ["single", *["twin"] * 3]}
 
 
+def rebuild(owner, folders):
+    for validity, folder in enumerate(folders, 7):
+        owner.rebuild(folder, validity)
+
+
+REBUILT = [["INBOX"], ["Billing"], ["INBOX", "Billing"]]
+
+
+@pytest.mark.parametrize("server", ["without MOVE"])
+@pytest.mark.parametrize("folders", REBUILT, ids=" and ".join)
+@pytest.mark.parametrize("step", ["COPY", "STORE"])
+def test_a_move_cut_short_is_finished_after_a_renumbering(owner, new_mover, tap, step, folders):
+    twin = mail("twin")
+    owner.add("INBOX", twin, mail("single"), twin, mail("other"))
+    cut_short(new_mover(), tap, step, obeyed=True, chosen=slice(1, 3))
+    rebuild(owner, folders)
+    new_mover().recover()
+    assert owner.subjects() == {"Billing": ["single", "twin"], "INBOX": ["other", "twin"]}
+    assert owner.flags("INBOX") == {"other": set(), "twin": set()}
+
+
+@pytest.mark.parametrize("server", ["without MOVE"])
+@pytest.mark.parametrize("folders", REBUILT, ids=" and ".join)
+@pytest.mark.parametrize(("step", "obeyed"), [("COPY", False), ("EXPUNGE", True)])
+def test_the_same_headers_and_size_do_not_pass_for_a_copy_after_a_renumbering(
+    owner, new_mover, tap, step, obeyed, folders
+):
+    first = mail("Meter", "Reading: 1")
+    second, third = (first.replace(b"Reading: 1", b"Reading: %d" % n) for n in (2, 3))
+    owner.add("Billing", first)
+    owner.add("INBOX", second, third)
+    cut_short(new_mover(), tap, step, obeyed, slice(1))
+    before = owner.dovecot.mail(owner.user)
+    rebuild(owner, folders)
+    new_mover().recover()
+    assert owner.dovecot.mail(owner.user) == before
+
+
+@pytest.mark.parametrize("server", ["without MOVE"])
+def test_a_message_is_not_its_own_copy_in_a_folder_with_two_names(owner, new_mover, tap):
+    owner.add("INBOX", raw := mail("precious"))
+    (owner.dovecot.maildir(owner.user) / ".Billing").symlink_to(".")
+    cut_short(new_mover(), tap, "COPY", obeyed=False)
+    owner.renumber()
+    new_mover().recover()
+    assert owner.dovecot.mail(owner.user)["INBOX"] == [raw]
+
+
 @pytest.mark.parametrize("server", ["without MOVE"])
 def test_an_original_stays_if_its_copy_has_been_deleted_since(owner, new_mover, tap):
     owner.add("INBOX", mail("precious"))
-    mover = new_mover()
-    tap.break_at("UID COPY", obeyed=True)
-    with pytest.raises(KitcatError):
-        mover.carry_out(plan(mover, "Billing"))
+    cut_short(new_mover(), tap, "COPY", obeyed=True)
     with owner.client() as client:
         client.select_folder("Billing")
         client.delete_messages([1])

@@ -53,11 +53,21 @@ class Owner:
             found = client.fetch(client.search(), ["FLAGS", "BODY.PEEK[HEADER]"]).values()
         return {parse(m[b"BODY[HEADER]"]).subject: set(m[b"FLAGS"]) - {rb"\Recent"} for m in found}
 
-    def renumber(self):
-        """Give the inbox a new UIDVALIDITY."""
+    def renumber(self, folder="INBOX", validity=7):
+        """Give a folder a new UIDVALIDITY."""
         doveadm = [program("doveadm", "dovecot-core"), "-c", self.dovecot.config]
-        change = ["mailbox", "update", "-u", self.user, "--uid-validity", "7", "INBOX"]
+        change = ["mailbox", "update", "-u", self.user, "--uid-validity", str(validity), folder]
         subprocess.run(doveadm + change, check=True)
+
+    def rebuild(self, folder="INBOX", validity=7):
+        """As `renumber`, but the messages have new UIDs too."""
+        with self.client() as client:
+            client.select_folder(folder)
+            if uids := client.search():
+                client.copy(uids, folder)
+                client.delete_messages(uids)
+                client.uid_expunge(uids)
+        self.renumber(folder, validity)
 
     def file_of(self, subject):
         """Where the server keeps a message of the inbox."""
@@ -86,15 +96,21 @@ class Tap:
         self.commands, self.downloaded, self.last_response = [], 0, b""
         self.edit_response = bytes
         self.broke = threading.Event()
-        self._plan = None
+        self._plan = self._held = None
 
     def break_at(self, pattern, *, obeyed, action=lambda: None):
         """At the next command that matches, call `action` and drop the connection.
 
         If `obeyed`, the server has carried the command out by then, but the client never hears.
+        If it is "later", the server's end stays open and gets the command at `release`.
         """
         self.broke.clear()
         self._plan = re.compile(pattern), obeyed, action
+
+    def release(self):
+        (line, far), self._held = self._held, None
+        with far:
+            _have_obeyed(line, far)
 
     def count(self, pattern):
         return sum(bool(re.search(pattern, command)) for command in self.commands)
@@ -138,10 +154,16 @@ class Tap:
             far.sendall(line + b"\r\n")
             return True
         (_, obeyed, action), self._plan = self._plan, None
-        if obeyed:
-            far.sendall(line + b"\r\n")
-            with far.makefile("rb") as answers:
-                next(answer for answer in answers if answer.startswith(tag.encode()))
+        if obeyed == "later":
+            self._held = line, far.dup()
+        elif obeyed:
+            _have_obeyed(line, far)
         action()
         self.broke.set()
         return False
+
+
+def _have_obeyed(line, far):
+    far.sendall(line + b"\r\n")
+    with far.makefile("rb") as answers:
+        next(answer for answer in answers if answer.startswith(line.split()[0]))

@@ -3,10 +3,11 @@
 A move is a copy and then a removal. MOVE does both in one command, but a server that dies can
 still stop between them. So each move is noted on disk first, and a note that is still there later
 is settled by looking: an original is removed only if its copy is seen in the target folder.
+A copy that the server makes only after that look is a double which we never learn of.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
@@ -16,6 +17,7 @@ import msgspec
 from kitcat_mail.store.imap import notes
 from kitcat_mail.store.imap.login import RefusedError
 from kitcat_mail.store.imap.names import Named
+from kitcat_mail.store.imap.parts import fetch_whole
 from kitcat_mail.store.imap.session import Items, batches
 from kitcat_mail.store.imap.source import Account, ImapFolder, current
 from kitcat_mail.store.source import Entry
@@ -93,11 +95,46 @@ class Mover:
         move = notes.read(self._note, Move)
         if move is None:
             return
-        _, copies = self._copies(move)
-        if copies and self._exists(move.origin) and self._open(move.origin):
-            for batch in batches(list(copies)):
-                self._session.delete(batch)
+        for batch in batches(self._left_behind(move)):
+            self._session.delete(batch)
         self._note.unlink()
+
+    def _left_behind(self, move: Move) -> list[int]:
+        """The UIDs of the originals that have a copy. If there are any, the origin is selected."""
+        target, copies = self._copies(move)
+        if not (copies and self._exists(move.origin)):
+            return []
+        if target == move.target and self._open(move.origin):
+            return list(copies)
+
+        # A folder was renumbered, and other mail may have the same marks, so compare every byte.
+        self._session.select(target.path, target.name)
+        spare = Counter(digest for _, digest in self._digests(list(copies.values())))
+        origin = self._session.select(move.origin.path, move.origin.name, writable=True)
+        if origin.validity == move.origin.validity:
+            suspects = list(copies)
+        elif origin.is_empty or origin.validity == target.validity:
+            return []  # if the two are one folder under two names, the "copy" is the original
+        else:
+            suspects = self._with_marks({move.marks[uid] for uid in copies})
+        originals = []
+        for uid, digest in self._digests(suspects):
+            if spare[digest]:
+                spare[digest] -= 1
+                originals.append(uid)
+        return originals
+
+    def _with_marks(self, marks: set[str]) -> list[int]:
+        """UIDs in the selected folder. Of twins, one that we have marked as deleted comes first."""
+        found = self._session.fetch_from(1, f"FLAGS {_MARK}")
+        uids = [uid for uid, mark in _marks(found).items() if mark in marks]
+        return sorted(uids, key=lambda uid: not _is_deleted(found[uid]))
+
+    def _digests(self, uids: list[int]) -> Iterator[tuple[int, bytes]]:
+        """Of whole messages in the selected folder, in the order given."""
+        found = self._session.fetch(uids, "RFC822.SIZE")
+        sizes = {uid: items.get(b"RFC822.SIZE") or 0 for uid, items in found.items()}
+        return ((uid, blake2b(raw).digest()) for uid, raw in fetch_whole(self._session, sizes))
 
     def _copies(self, move: Move) -> tuple[Place, dict[int, int]]:
         """The target as it is now, and the UID there of each original that has a copy."""
@@ -110,7 +147,7 @@ class Mover:
         # A message may be there twice, and each copy answers for one original.
         copies = defaultdict(list)
         for uid, mark in _marks(found).items():
-            if rb"\Deleted" not in found[uid].get(b"FLAGS", ()):
+            if not _is_deleted(found[uid]):
                 copies[mark].append(uid)
         pairs = {uid: copies[mark].pop(0) for uid, mark in move.marks.items() if copies[mark]}
         return Place(target.name, target.path, selected.validity), pairs
@@ -160,6 +197,10 @@ def _move(
 ) -> Move | None:
     place = Place(target.name, target.path, status.get(b"UIDVALIDITY", 0))
     return Move(origin, place, status.get(b"UIDNEXT", 1), marks) if marks else None
+
+
+def _is_deleted(items: Items) -> bool:
+    return rb"\Deleted" in items.get(b"FLAGS", ())
 
 
 def _marks(fetched: dict[int, Items]) -> dict[int, str]:
