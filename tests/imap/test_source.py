@@ -121,6 +121,15 @@ def test_the_version_changes_with_mail_and_flags_alone(owner, account):
     assert versions[0] == versions[1] and len(set(versions)) == 3
 
 
+def test_the_version_of_the_folder_that_was_read_last_is_fresh(owner, account):
+    owner.add("INBOX", mail())
+    inbox = account.inbox()
+    before = inbox.version()
+    inbox.entries()
+    owner.add("INBOX", mail())
+    assert account.inbox().version() != before
+
+
 @pytest.mark.parametrize("server", ["bare"])
 def test_without_condstore_there_is_no_version(account):
     assert account.inbox().version() is None

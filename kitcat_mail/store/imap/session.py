@@ -94,6 +94,8 @@ class Session:
 
     def status(self, path: bytes, name: str, items: str) -> dict[bytes, int]:
         with self.to(f"open the folder '{name}'") as client:
+            if self.selected and self.selected.path == path:
+                client.noop()  # or STATUS would tell of the folder as this session last saw it
             return dict(client.folder_status(path, items.split()))
 
     def fetch(self, uids: Sequence[int], items: str) -> dict[int, Items]:
