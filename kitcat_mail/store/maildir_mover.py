@@ -5,6 +5,7 @@ by the unique part of their names, since a mail client may rename them at any mo
 """
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,9 @@ from kitcat_mail.store.maildir import Maildir, new_mail_locked, unique_part
 from kitcat_mail.store.source import Entry
 
 _PARTS = ("new", "cur")
+# mbsync's number for a file within its folder. Met in another folder, it makes mbsync delete the
+# original from the server and never upload the message.
+_SYNC_UID = re.compile(r",U=\d+")
 
 
 class Move(msgspec.Struct, frozen=True):
@@ -40,7 +44,7 @@ class Mover:
     def plan(self, origin: MaildirFolder, entries: Sequence[Entry], target: str) -> Move | None:
         """Prepare a move, and make its folder if need be. None means that nothing is to move."""
         directory = self._create(target)
-        names = {unique_part(os.path.basename(entry.location)) for entry in entries}
+        names = {_identity(os.path.basename(entry.location)) for entry in entries}
         names -= _files(directory).keys()
         encoded = [os.fsencode(name) for name in sorted(names)]
         return Move(bytes(origin.path), bytes(directory), encoded) if names else None
@@ -69,9 +73,11 @@ def _rename(origin_path: bytes, target_path: bytes, names: list[bytes], as_new: 
     moved = 0
     with new_mail_locked(origin):
         files, taken = _files(origin), _files(target)
-        for name in set(map(os.fsdecode, names)) & files.keys() - taken.keys():
+        for name in {_identity(os.fsdecode(name)) for name in names} & files.keys() - taken.keys():
             file = files[name]
-            place = file if as_new or file.startswith("cur/") else f"cur/{name}:2,"
+            place = _SYNC_UID.sub("", file)
+            if not as_new and place.startswith("new/"):
+                place = f"cur/{name}:{file.partition(':')[2] or '2,'}"
             with suppress(FileNotFoundError):  # a person was quicker
                 os.rename(f"{origin}/{file}", f"{target}/{place}")
                 moved += 1
@@ -81,7 +87,11 @@ def _rename(origin_path: bytes, target_path: bytes, names: list[bytes], as_new: 
     return moved
 
 
+def _identity(file_name: str) -> str:
+    return _SYNC_UID.sub("", unique_part(file_name))
+
+
 def _files(folder: Path) -> dict[str, str]:
-    """Each message's place in the folder, such as "cur/NAME:2,S", by its unique part."""
+    """Each message's place in the folder, such as "cur/NAME:2,S", by its identity."""
     parts = [part for part in _PARTS if (folder / part).is_dir()]
-    return {unique_part(n): f"{part}/{n}" for part in parts for n in os.listdir(folder / part)}
+    return {_identity(n): f"{part}/{n}" for part in parts for n in os.listdir(folder / part)}

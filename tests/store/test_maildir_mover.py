@@ -1,0 +1,41 @@
+import pytest
+
+from kitcat_mail.store.files import MaildirFolder
+from kitcat_mail.store.maildir_mover import Move, Mover
+from support.folders import write
+from support.mail import mail
+
+
+def files(root):
+    return [str(path.relative_to(root)) for path in root.glob("*/*/*")]
+
+
+def sort_inbox(root):
+    inbox, mover = MaildirFolder("INBOX", None, root / "INBOX"), Mover(root)
+    move = mover.plan(inbox, inbox.entries(), "Billing")
+    mover.carry_out(move)
+    return move
+
+
+@pytest.mark.parametrize(("name", "back"), [("1.host", "1.host:2,"), ("1.host:2,F", "1.host:2,F")])
+def test_undo_keeps_the_flags_of_unread_mail(tmp_path, name, back):
+    write(tmp_path / "INBOX/new" / name, mail())
+    assert Mover(tmp_path).undo(sort_inbox(tmp_path)) == 1
+    assert files(tmp_path) == [f"INBOX/cur/{back}"]
+
+
+def test_the_uid_that_mbsync_gave_a_file_does_not_follow_it_to_another_folder(tmp_path):
+    write(tmp_path / "INBOX/cur/1.host,U=12:2,S", mail())
+    move = sort_inbox(tmp_path)
+    assert files(tmp_path) == ["Billing/cur/1.host:2,S"]
+
+    (tmp_path / "Billing/cur/1.host:2,S").rename(tmp_path / "Billing/cur/1.host,U=3:2,S")
+    assert Mover(tmp_path).undo(move) == 1
+    assert files(tmp_path) == ["INBOX/cur/1.host:2,S"]
+
+
+def test_a_stored_move_whose_names_have_uids_can_be_undone(tmp_path):
+    write(tmp_path / "Billing/cur/1.host,U=12:2,S", mail())
+    move = Move(bytes(tmp_path / "INBOX"), bytes(tmp_path / "Billing"), [b"1.host,U=12"])
+    assert Mover(tmp_path).undo(move) == 1
+    assert files(tmp_path) == ["INBOX/cur/1.host:2,S"]
