@@ -20,10 +20,11 @@ from kitcat_mail.store.source import Entry
 _LABELS = re.compile(rb"^X-Gmail-Labels:.*(?:\n[ \t].*)*", re.MULTILINE | re.IGNORECASE)
 _GMAIL_SEPARATOR = re.compile(rb"From \d+@xxx ")
 # Labels that Gmail applies by itself, in the account's language.
+_UNREAD = re.compile(r"unread|ungelesen|non lus?|no leídos?", re.IGNORECASE)
 _AUTOMATIC = re.compile(
-    r"important|starred|opened|unread|archived|chats?|snoozed|scheduled|muted|imap_.*"
-    r"|wichtig|markiert|geöffnet|ungelesen|archiviert|ouverts?|non lus?|archivés?"
-    r"|importantes?|destacados?|abiertos?|no leídos?|archivados?"
+    rf"{_UNREAD.pattern}|important|starred|opened|archived|chats?|snoozed|scheduled|muted|imap_.*"
+    r"|wichtig|markiert|geöffnet|archiviert|ouverts?|archivés?"
+    r"|importantes?|destacados?|abiertos?|archivados?"
     r"|(category|kategorie|catégorie|categoría|categoria)[ _:\u00a0].*",
     re.IGNORECASE,
 )
@@ -57,7 +58,7 @@ def label_folders(path: Path) -> list[LabelFolder]:
             if entry := stored.entry():
                 header = _LABELS.search(stored.headers())
                 labels = _labels(header[0]) if header else []
-                entry = msgspec.structs.replace(entry, seen="Unread" not in labels)
+                entry = msgspec.structs.replace(entry, seen=not any(map(_UNREAD.fullmatch, labels)))
                 for label in labels or [_UNLABELLED]:
                     by_label[label].append(entry)
     return [

@@ -124,6 +124,14 @@ def test_takeout_has_a_folder_for_each_label(tmp_path):
     assert subjects(path)["Bills, old"] == ["a", "b"]
 
 
+@pytest.mark.parametrize("label", ["Ungelesen", "Non lus", "No leídos"])
+def test_takeout_marks_unread_mail_in_the_language_of_the_account(tmp_path, label):
+    labelled = mail(headers={"X-Gmail-Labels": f"Bills,{label}"})
+    path = write(tmp_path / "All.mbox", mbox([labelled]))
+    assert topics(path) == ["Bills"]
+    assert [entry.seen for entry in open_source(path).folders()[0].entries()] == [False]
+
+
 def test_old_gmail_labels_do_not_outrank_the_folders_that_mail_is_in_now(tmp_path):
     labelled = mail("a", headers={"X-Gmail-Labels": "Old"})
     write_mboxes(tmp_path, {"Bills": [labelled], "Work": [B]})
