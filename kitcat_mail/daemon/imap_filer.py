@@ -14,7 +14,6 @@ from kitcat_mail.message import printable
 from kitcat_mail.store.imap.login import DisconnectedError, RefusedError
 from kitcat_mail.store.imap.mover import Mover
 from kitcat_mail.store.imap.source import ImapFolder
-from kitcat_mail.store.roles import Role
 from kitcat_mail.store.source import Entry
 
 log = logging.getLogger(__name__)
@@ -46,9 +45,7 @@ class Choice:
         """Where the message goes, once the pipeline has succeeded. None means that it stays."""
         if self._was_asked:
             return self._folder
-        # Its route keeps no copy, but we never destroy mail.
-        folders = self._mover.account.names().folders
-        return next((folder.name for folder in folders if folder.role is Role.TRASH), "Trash")
+        return self._mover.account.names().trash  # its route keeps no copy, but we destroy no mail
 
 
 class Filer:

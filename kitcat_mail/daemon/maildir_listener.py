@@ -9,6 +9,7 @@ import fcntl
 import hashlib
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -41,6 +42,7 @@ FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1.0, 300.0
 SETTLE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 30.0
 _TICK_SECONDS = 0.25
 _NEVER = float("inf")
+_FLAGS = re.compile(r":2,[A-Z]+")  # small letters stand for one folder's own keywords
 
 
 class _Copy(NamedTuple):
@@ -159,7 +161,9 @@ class MaildirListener:
         copy = None
         if self._target:
             identity = hashlib.blake2b(os.fsencode(unique_part(name)) + raw, digest_size=8)
-            copy = _Copy(self._target, new_file_name(status.st_mtime, identity.hexdigest()))
+            new_name = new_file_name(status.st_mtime, identity.hexdigest())
+            flags = _FLAGS.search(name)  # mbsync gives them to unread mail too
+            copy = _Copy(self._target, new_name + (flags[0] if flags else ""))
         envelope = stored_envelope(message, status.st_mtime)
         if not all(reply.ok for reply in self._pipeline.sort(self._mailbox, envelope, raw, copy)):
             return retry

@@ -67,6 +67,15 @@ def test_in_place_each_message_is_sorted_once_and_read_mail_is_left(open_pipelin
     assert read.exists()
 
 
+def test_unread_mail_keeps_its_flags(open_pipeline):
+    pipeline, site = open_pipeline(**IN_PLACE)
+    with listening(pipeline):
+        wait_until_gone(drop(site.maildir, mail(body="refund"), "1.host,U=7:2,Fa"))
+    (sorted_file,) = site.maildir.glob(".Billing/new/*")
+    assert sorted_file.name.endswith(":2,F")
+    assert ",U=" not in sorted_file.name
+
+
 def test_mail_that_a_person_moved_back_stays(open_pipeline):
     pipeline, site = open_pipeline(**IN_PLACE)
     with listening(pipeline):

@@ -51,6 +51,12 @@ def test_special_uses_are_recognised_under_any_name():
             }
 
 
+def test_the_declared_trash_comes_before_one_that_only_has_the_name():
+    left_behind, declared = ((), b"/", b"Deleted Items"), ((rb"\Trash",), b"/", b"Kosz")
+    for listings, trash in (([left_behind, declared], "Kosz"), ([left_behind], "Deleted Items")):
+        assert Names(listings, (b"", "/"), []).trash == trash
+
+
 def test_views_of_gmail_and_folders_of_other_people_are_no_topics():
     listings = [
         ((rb"\Noselect",), b"/", b"[Gmail]"),

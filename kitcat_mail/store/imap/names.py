@@ -59,6 +59,9 @@ class Names:
                 found.append(Named(name, next(uses, None), path))
         declared = {f"{each.name}/": each.role for each in found if each.role in _INHERITED}
         self.folders = [_with_role(folder, declared) for folder in sorted(found, key=_order)]
+        # What the server declares comes before what another client has left behind.
+        bins = (each.name for each in (*found, *self.folders) if each.role is Role.TRASH)
+        self.trash = next(bins, "Trash")
 
     def find(self, name: str) -> Named | None:
         """The folder of this name, or else one that differs only as people's spellings do."""
