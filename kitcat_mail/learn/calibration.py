@@ -1,5 +1,6 @@
 """Fits confidences to how often held-out mail was sorted rightly."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from kitcat_mail.learn.dataset import Dataset
 from kitcat_mail.learn.holdout import holds_out_newest
 from kitcat_mail.learn.model import Trial
 from kitcat_mail.rules import Calibration
+from kitcat_mail.rules.confidence import calibrate
 
 _NEWTON_STEPS = 30
 _SIGNS = np.array([1, -1, 0, 1])  # by field of Calibration
@@ -89,6 +91,13 @@ def calibrate_scores(trial: Trial, data: Dataset, guesses: Guesses) -> Calibrati
     start = np.array(astuple(guess)[: len(cues)])
     fitted = fit_logistic(np.column_stack(cues), right, weights, start, _SIGNS[: len(cues)])
     return Calibration(*fitted.round(2).tolist())
+
+
+def unsure_of(scores: Floats, calibration: Calibration) -> Calibration:
+    """Lower the offset, if need be, until these scores give no category more than even odds."""
+    odds = calibrate([(score, calibration) for score in sorted(scores.tolist(), reverse=True)])
+    excess = math.ceil(100 * max(0, *odds)) / 100
+    return replace(calibration, offset=round(calibration.offset - excess, 2))
 
 
 def novelty(ages: Floats, members: Mask) -> float:

@@ -43,6 +43,8 @@ class Lesson(NamedTuple):
     """A further factor on the cost of getting the message wrong."""
     margins: Floats
     """How far on the right side of 0 each score should be."""
+    one_sided: bool = False
+    """Whether weights may only count for a category, and the starting score only against it."""
 
     def goal(self, categories: Ints) -> Goal:
         members, used = self.members[:, categories], self.weights > 0
@@ -62,6 +64,10 @@ class Weights(NamedTuple):
     scores: Floats
     """By message and category."""
 
+    def shift_starts(self, shifts: Floats | float) -> None:
+        self.values[ALWAYS] += shifts
+        self.scores[:] += shifts
+
 
 def weigh(
     features: Features, lesson: Lesson, pulls: Floats, limit: int, passes: int
@@ -74,7 +80,7 @@ def weigh(
     def weigh_batch(categories: Ints) -> Weights:
         goal, own_pulls = lesson.goal(categories), pulls.take(categories, axis=1)
         batch = _Batch(features, goal, lesson.weights, own_pulls, thrift)
-        found = batch.weigh(limit, passes)
+        found = (batch.weigh_one_sided if lesson.one_sided else batch.weigh)(limit, passes)
         pulls[:, categories] = own_pulls
         return Weights(categories, batch.features, found, batch.blocks.by_message(found))
 
@@ -122,6 +128,14 @@ class _Batch:
                 ranked = np.argpartition(-self._salience(found), most, axis=0)
                 np.put_along_axis(found, ranked[most:], 0, axis=0)
                 found = self._refit(found != 0, 2 * passes)
+        return found
+
+    def weigh_one_sided(self, limit: int, passes: int) -> Floats:
+        self._freedom[1:] *= self._evidence[1:] > 0
+        found = self.weigh(limit, passes)
+        while (from_yes := found[ALWAYS] > 0).any():
+            self._freedom[ALWAYS, from_yes] = 0
+            found = self._refit(found != 0, 2 * passes)
         return found
 
     def _solve(self, passes: int) -> Floats:

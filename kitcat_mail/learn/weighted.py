@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kitcat_mail.learn.arrays import Floats, Ints, Mask
-from kitcat_mail.learn.calibration import Guesses, calibrate_scores, score_trial
+from kitcat_mail.learn.calibration import Guesses, calibrate_scores, score_trial, unsure_of
 from kitcat_mail.learn.conjunctions import mine_conjunctions
 from kitcat_mail.learn.counting import ALWAYS
 from kitcat_mail.learn.dataset import Dataset
@@ -20,6 +20,10 @@ from kitcat_mail.rules import Calibration, Kind, Length
 MARGIN = 4.0
 """The score that a category's own mail should reach. This one makes scores resemble log odds."""
 MAX_RULES = 5000  # for each category, unless a person sets another limit
+# With fewer rules than this, the cheapest fit to a large folder is "all mail but the others'",
+# which takes unrelated mail too. So the rules may only say what a category is, starting from no.
+_FEW_RULES = 100
+_HIGHEST_START = -2.0
 
 _GUESSES = Guesses(
     steady=Calibration(score=1.0, rival=-0.6, offset=0.0),
@@ -51,10 +55,16 @@ class Weighted:
             start = self._limit > 1  # or else it would be the only rule
             self._features = build_features(data.tests, conjunctions, self._length, start)
             passes += 1
-        margins = np.broadcast_to(1.0, data.members.shape)
-        lesson = Lesson(data.members, data.weights * rows, _recency(data, rows), margins)
+        one_sided = self._limit < _FEW_RULES
+        margins: Floats = np.broadcast_to(1.0, data.members.shape)
+        handicap = -_HIGHEST_START / MARGIN if one_sided and self._limit > 1 else 0
+        if handicap:  # the weights must make up for it
+            margins = np.where(data.members, 1 + handicap, 1 - handicap)
+        lesson = Lesson(data.members, data.weights * rows, _recency(data, rows), margins, one_sided)
         found = weigh(self._features, lesson, self._pulls, max(2, self._limit), passes)
-        model = WeightedRules(data, self._features, self._length, found)
+        for batch in found:
+            batch.shift_starts(-handicap)
+        model = WeightedRules(data, self._features, self._length, found, one_sided)
         if data.ages is not None and self._limit > 1:
             freshness = _decayed(data.ages, rows, _BUSY_HALF_LIFE)
             model.shift_starts(by_size(data.members[rows], freshness[rows]) + self._earned)
@@ -84,6 +94,7 @@ class WeightedRules:
     features: Features
     length: Length
     batches: list[Weights]
+    one_sided: bool = False
 
     def scores(self, rows: Mask) -> Floats:
         return MARGIN * np.hstack([found.scores[rows] for found in self.batches])
@@ -92,14 +103,16 @@ class WeightedRules:
         """A category that starts from no may gain, but never so much that it starts from yes."""
         for batch in self.batches:
             own = np.minimum(shifts[batch.categories] / MARGIN, np.abs(batch.values[ALWAYS]) / 2)
-            batch.values[ALWAYS] += own
-            batch.scores[:] += own
+            batch.shift_starts(own)
 
     def trial(self, rows: Mask) -> Trial:
         return score_trial(self.scores(rows), self.data.members[rows])
 
     def draft(self, trial: Trial) -> Draft:
         calibration = calibrate_scores(trial, self.data, _GUESSES)
+        if self.one_sided:  # no rule lowers a rival, so a category that matches none does no better
+            starts = np.hstack([MARGIN * found.values[ALWAYS] for found in self.batches])
+            calibration = unsure_of(starts.astype(float).round(2), calibration)
         return Draft(self.clauses(), Kind.WEIGHT, calibration, self.length)
 
     def clauses(self) -> list[list[Clause]]:

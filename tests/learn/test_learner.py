@@ -1,5 +1,6 @@
 import random
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -45,6 +46,30 @@ def test_no_category_has_more_rules_than_the_limit(method, limit):
     classifier = trained(mailbox(), method, max_rules=limit)
     assert all(0 < len(file.rules) <= limit for file in classifier.files)
     assert all(any(rule.tests for rule in file.rules) for file in classifier.files)
+
+
+@pytest.mark.parametrize("limit", [1, 2, 3])
+def test_under_a_tight_limit_each_of_many_folders_gets_mail(limit):
+    topics = {f"folder {n}": " ".join(f"w{n}x{word}" for word in range(12)) for n in range(30)}
+    examples = [e for name, words in topics.items() for e in folder(name, 8, words)]
+    classifier = trained(examples, max_rules=limit)
+    assert [classifier.decide(document(words)).best for words in topics.values()] == list(topics)
+
+
+@pytest.mark.parametrize("limit", [1, 2, 3, 10, 99])
+@pytest.mark.parametrize("dated", [False, True])
+def test_under_a_tight_limit_a_catch_all_folder_takes_no_mail_by_default(limit, dated):
+    """The shortest description of such a folder is: whatever is not billing."""
+    anything = " ".join(f"w{word}" for word in range(300))
+    examples = folder("other", 700, anything) + folder("billing", 100)
+    if dated:
+        random.Random(0).shuffle(examples)
+        examples = [replace(e, date=number) for number, e in enumerate(examples, 1)]
+    classifier = trained(examples, max_rules=limit)
+    decision = classifier.decide(document("volcano penguin", fields=()))
+    assert decision.confidence <= 0.5
+    assert decision.categories == []
+    assert all(rule.value > 0 for file in classifier.files for rule in file.rules if rule.tests)
 
 
 @every_method
