@@ -4,7 +4,6 @@ A mail client may move or delete a file at any moment. One that has left its fol
 since the listing is skipped; one that cannot be read raises OSError or KitcatError.
 """
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kitcat_mail.store.mbox import without_separator
+from kitcat_mail.store.mbox import saved_message
 from kitcat_mail.store.packed import unpack
 from kitcat_mail.store.source import Entry, Folder, file_version
 
@@ -41,12 +40,14 @@ class MaildirFolder(Folder):
     def read(self, entries: Sequence[Entry]) -> Iterator[tuple[Entry, bytes]]:
         renamed: dict[str, str] | None = None
         for entry in entries:
+            location = entry.location if renamed is None else renamed.get(entry.key)
+            if location is None:
+                continue
             try:
-                yield entry, _read_bytes(entry.location)
+                yield entry, _read_bytes(location)
             except FileNotFoundError:
                 # Reading or flagging a message renames its file.
-                if renamed is None:
-                    renamed = {now.key: now.location for now in self.entries()}
+                renamed = {now.key: now.location for now in self.entries()}
                 with suppress(KeyError, FileNotFoundError):
                     yield entry, _read_bytes(renamed[entry.key])
 
@@ -76,9 +77,7 @@ def read_file(path: Path) -> bytes:
         # Apple Mail: a line with the message's length, the message, then a property list.
         length, _, rest = data.partition(b"\n")
         return rest[: int(length)] if length.strip().isdigit() and len(length) < 20 else data
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", "replace").encode()
-    return without_separator(data.removeprefix(codecs.BOM_UTF8).lstrip(b"\r\n"))
+    return saved_message(data)
 
 
 def _files(directory: Path) -> list[os.DirEntry[str]]:

@@ -22,7 +22,7 @@ from kitcat_mail.errors import KitcatError
 from kitcat_mail.message import parse
 from kitcat_mail.store import mbox, takeout
 from kitcat_mail.store.files import FileFolder, MaildirFolder
-from kitcat_mail.store.maildir import folder_name
+from kitcat_mail.store.maildir import folder_name, from_utf7
 from kitcat_mail.store.roles import Role, role_of
 from kitcat_mail.store.source import Folder
 
@@ -34,7 +34,9 @@ _MBOX_SUFFIXES = {".mbox", ".mbx"}
 _APPLE_SUFFIXES = {".mbox", ".imapmbox"}
 _DIRECTORY_SUFFIXES = {*_APPLE_SUFFIXES, ".sbd"}
 _PACKED_SUFFIXES = {".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip", ".7z", ".pst", ".ost", ".olm"}
-_NOT_MAIL_DIRECTORY = re.compile(r"\..*|__MACOSX|.*\.mozmsgs|courierimap.*|fts-flatcurve")
+_NOT_MAIL_DIRECTORY = re.compile(
+    r"\..*|__MACOSX|lost\+found|.*\.mozmsgs|courierimap.*|fts-flatcurve"
+)
 _SNIFF = 1 << 14
 
 
@@ -143,15 +145,17 @@ def _mbox_folder(path: Path, parents: tuple[str, ...]) -> Folder:
 
 def _assign_roles(folders: list[Folder]) -> None:
     """An account is the outermost directory with an inbox, and has its own Sent and Trash."""
+    # mbsync and offlineimap keep IMAP's spelling, and `readpst -r` writes each folder as NAME/mbox.
+    names = [from_utf7(folder.name).removesuffix("/mbox") for folder in folders]
     accounts = set()
-    for folder in folders:
-        parent, slash, own = folder.name.rpartition("/")
+    for folder, name in zip(folders, names, strict=True):
+        parent, slash, own = name.rpartition("/")
         stray_files = isinstance(folder, FileFolder) and folder.name == _INBOX
         if role_of(own) is Role.INBOX and not stray_files:
             accounts.add(parent + slash)
-    for folder in folders:
-        account = min(filter(folder.name.startswith, accounts), key=len, default="")
-        folder.role = role_of(folder.name.removeprefix(account))
+    for folder, name in zip(folders, names, strict=True):
+        account = min(filter(name.startswith, accounts), key=len, default="")
+        folder.role = role_of(name.removeprefix(account))
 
 
 def _label_folders(folder: Folder, alone: bool) -> list[Folder]:

@@ -46,7 +46,11 @@ def directory_name(folder: str | None) -> str:
 def folder_name(directory: str) -> str:
     """The folder that a Maildir++ directory such as ".Entw&APw-rfe.2024" holds."""
     name = directory.removeprefix(".").replace(".", "/")
-    name = _ESCAPED.sub(lambda match: chr(int(match[1], 16)), name)
+    return from_utf7(_ESCAPED.sub(lambda match: chr(int(match[1], 16)), name))
+
+
+def from_utf7(name: str) -> str:
+    """The name decoded, if it is in IMAP's modified UTF-7."""
     if "&" in name:
         from imapclient import imap_utf7
 

@@ -30,6 +30,8 @@ _FROM_LINE = rb"""From\ (?:
 )"""
 _SEPARATOR = re.compile(rb"\n" + _FROM_LINE, re.VERBOSE)
 _FIRST_LINE = re.compile(rb"(?:%b)?[\r\n]*%b" % (codecs.BOM_UTF8, _FROM_LINE), re.VERBOSE)
+_BETWEEN_MESSAGES = re.compile(rb"(?:\r?\n|(?<=\n))%b|[\r\n]{0,4}\Z" % _FROM_LINE, re.VERBOSE)
+_LENGTH = re.compile(rb"\nContent-Length: *(\d{1,8})\s")  # the digits bound what is read ahead
 _QUOTED_FROM = re.compile(rb"\n>(>*From )")
 _STATUS = re.compile(rb"\n(Status|X-Status|X-Mozilla-Status2?|X-IMAP):[ \t]*(\w*)")
 
@@ -93,8 +95,11 @@ def is_mbox(start: bytes, name: Path | str) -> bool:
     return _FIRST_LINE.match(start) is not None
 
 
-def without_separator(raw: bytes) -> bytes:
-    """A single message, less the "From " line that a delivery agent may have left on it."""
+def saved_message(data: bytes) -> bytes:
+    """A single message, less what an editor or a delivery agent may have put before it."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16", "replace").encode()
+    raw = data.removeprefix(codecs.BOM_UTF8).lstrip(b"\r\n")
     line = _FIRST_LINE.match(raw)
     return raw[line.end() :] if line else raw
 
@@ -107,7 +112,7 @@ def split_stream(stream: IO[bytes], name: Path | str = "stdin") -> Iterator[byte
     if is_mbox(start, name):
         yield from (_unquote(stored.data) for stored in scan(stream, start) if stored.entry())
     elif start:
-        yield start
+        yield saved_message(start)
 
 
 def scan(stream: IO[bytes], start: bytes = b"") -> Iterator[Stored]:
@@ -118,8 +123,13 @@ def scan(stream: IO[bytes], start: bytes = b"") -> Iterator[Stored]:
     searched = dropped = 0
     while True:
         while separator := _SEPARATOR.search(buffer, max(begin - 1, searched)):
-            if data := _trim(buffer[begin : separator.start() + 1]):
-                yield Stored(dropped + begin, data)
+            data = buffer[begin : separator.start() + 1]
+            length = _stated_length(data)
+            if length > len(data) and _ends_at(begin + length, buffer, stream):
+                searched = begin + length - 1
+                continue
+            if message := _trim(data):
+                yield Stored(dropped + begin, message)
             begin = separator.end()
         chunk = stream.read(_CHUNK)
         if not chunk:
@@ -128,8 +138,22 @@ def scan(stream: IO[bytes], start: bytes = b"") -> Iterator[Stored]:
         dropped, begin = dropped + begin, 0
         searched = max(0, len(buffer) - _LONGEST_SEPARATOR)
         buffer += chunk
-    if data := _trim(buffer[begin:]):
-        yield Stored(dropped + begin, data)
+    if message := _trim(buffer[begin:]):
+        yield Stored(dropped + begin, message)
+
+
+def _stated_length(data: bytearray) -> int:
+    """With the headers, or 0. mutt and Dovecot quote no line in a body, and give its length."""
+    head = data.find(b"\n\n") + 2
+    stated = _LENGTH.search(data, 0, head)
+    return head + int(stated[1]) if stated else 0
+
+
+def _ends_at(offset: int, buffer: bytearray, stream: IO[bytes]) -> bool:
+    """Whether a separator or the end is there, since a length may be stale. Extends the buffer."""
+    while len(buffer) < offset + _LONGEST_SEPARATOR and (chunk := stream.read(_CHUNK)):
+        buffer += chunk
+    return offset <= len(buffer) and _BETWEEN_MESSAGES.match(buffer, offset) is not None
 
 
 def _trim(data: bytearray) -> bytes:

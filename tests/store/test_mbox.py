@@ -12,6 +12,7 @@ from support.folders import mbox, write
 
 ONE, TWO = b"Subject: one\n\nfirst\n", b"Subject: two\n\nsecond\n"
 LINES = [b"", b"text", b"From here", b">From there", b"From a@b Tue Nov 14 22:13:20 2023", b"To: x"]
+UNQUOTED = [b"", b"text " * 300, b"From 0a1b2c3d Mon Sep 17 00:00:00 2001", b"Content-Length: 9"]
 
 
 def split(data):
@@ -54,6 +55,28 @@ def test_an_unquoted_from_in_a_body_does_not_split_it(prose):
     assert split(b"From a@b Tue Nov 14 22:13:20 2023\n" + message) == [message]
 
 
+def with_length(body, error=0):
+    return b"Subject: s\nContent-Length: %d\n\n%b" % (len(body) + error, body)
+
+
+def unquoted_mbox(messages):
+    return b"".join(b"From a@b Tue Nov 14 22:13:20 2023\n%b\n" % raw for raw in messages)
+
+
+@given(st.lists(st.lists(st.sampled_from(UNQUOTED), min_size=1), min_size=1), st.integers(60, 200))
+def test_mutt_and_dovecot_state_a_bodys_length_and_quote_nothing(bodies, chunk):
+    messages = [with_length(b"\n".join(body) + b"\n") for body in bodies]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reader, "_CHUNK", chunk)
+        assert split(unquoted_mbox(messages)) == messages
+
+
+@pytest.mark.parametrize("error", [-3, 2, 40, 5000, 10**30])
+def test_a_wrong_length_swallows_no_mail(error):
+    messages = [with_length(b"first\n", error), TWO, ONE]
+    assert split(unquoted_mbox(messages)) == messages
+
+
 def test_mail_that_a_client_has_deleted_is_not_listed_and_flags_are_read(tmp_path):
     headers = [
         b"X-IMAP: 1 2",
@@ -85,3 +108,7 @@ def test_a_stream_with_old_mac_line_ends_is_not_taken_for_one_message():
 def test_a_compressed_stream_is_unpacked():
     assert list(split_stream(io.BytesIO(gzip.compress(ONE)))) == [ONE]
     assert list(split_stream(io.BytesIO(gzip.compress(mbox([ONE, TWO]))))) == [ONE, TWO]
+
+
+def test_a_stream_may_be_utf_16_as_a_file_may():
+    assert split(ONE.decode().encode("utf-16")) == [ONE]

@@ -63,6 +63,7 @@ def test_loose_files_among_things_that_are_not_mail(tmp_path):
     write(tmp_path / "Money/Bills/17", b"From a@b Tue Nov 14 22:13:20 2023\n" + B)
     for clutter in ("Money/Bills/.DS_Store", "Money/Bills/._0.EML", "Photos/cat.png", ".git/x.eml"):
         write(tmp_path / clutter, b"\x89PNG")
+    (tmp_path / "lost+found").mkdir(0o700)
     (tmp_path / "Money/loop").symlink_to(tmp_path)
     assert subjects(tmp_path) == {"Money/Bills": ["a", "b"], "Photos": []}
 
@@ -106,6 +107,18 @@ def test_accounts_below_the_source_have_their_own_inbox_sent_and_trash(tmp_path)
     assert topics(tmp_path) == ["ImapMail/example.org/Work", "Maildir/Bills"]
 
 
+def test_trash_and_drafts_are_known_in_the_spelling_that_mbsync_and_offlineimap_keep(tmp_path):
+    for name in ("Gel&APY-schte Elemente", "Entw&APw-rfe", "B&APw-ro"):
+        write(tmp_path / name / "cur/1:2,S", A)
+    assert topics(tmp_path) == ["B&APw-ro"]
+
+
+def test_inbox_and_sent_are_known_where_readpst_names_every_file_mbox(tmp_path):
+    for name in ("Inbox", "Sent Items", "Inbox/Taxes"):
+        write(tmp_path / "Outlook" / name / "mbox", mbox([A]))
+    assert topics(tmp_path) == ["Outlook/Inbox/Taxes/mbox"]
+
+
 def test_an_account_holds_no_other(tmp_path):
     write_mboxes(tmp_path, {"Inbox": [A], "Plans/Inbox": [B], "Plans/Drafts": [C]})
     assert topics(tmp_path) == ["Plans/Drafts", "Plans/Inbox"]
@@ -146,6 +159,28 @@ def test_maildir_mail_is_followed_when_a_client_flags_it_and_skipped_when_it_lea
     removed.unlink()
     assert [raw for _, raw in folder.read(entries)] == [A]
     assert [(e.key, e.seen, e.answered) for e in folder.entries()] == [(entries[0].key, True, True)]
+
+
+def test_maildir_mail_is_followed_while_a_client_goes_on_flagging(tmp_path):
+    files = [write(tmp_path / f"cur/{number}:2,", raw) for number, raw in enumerate([A, B, C])]
+    (folder,) = open_source(tmp_path).folders()
+    reading = folder.read(folder.entries())
+    for file, raw in zip(files, [A, B, C], strict=True):
+        file.rename(f"{file}S")
+        assert next(reading)[1] == raw
+
+
+def test_cur_or_new_alone_is_read_as_in_its_maildir(tmp_path):
+    write(tmp_path / "cur/1:2,S", gzip.compress(A))
+    write(tmp_path / "cur/2:2,ST", B)
+    write(tmp_path / "new/3", C)
+    assert [list(read_messages(tmp_path / part)) for part in ("cur", "new")] == [[A], [C]]
+
+
+def test_an_outlook_message_is_not_taken_for_text(tmp_path):
+    with pytest.raises(KitcatError, match=r"a\.msg .* as \.eml"):
+        list(read_messages(write(tmp_path / "a.msg", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0")))
+    assert list(read_messages(write(tmp_path / "b.msg", B))) == [B]
 
 
 @pytest.mark.parametrize("module", [gzip, bz2, lzma])
