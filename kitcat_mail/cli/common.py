@@ -1,6 +1,7 @@
 """The options and the ways of printing that all commands share."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -58,7 +59,7 @@ def optional_config(args: argparse.Namespace) -> "Config | None":
     """`--rules` by itself means default settings, unless ./config.yaml is about those rules."""
     if args.config or args.mailbox or (not args.rules and CONFIG.exists()):
         return load_config(args)
-    if CONFIG.exists():
+    if os.path.exists(CONFIG):  # `Path.exists` raises in a directory that we may not enter
         with suppress(KitcatError):  # it may be another program's
             config = load_config(args)
             return config if _owner(config, args.rules) else None
@@ -85,7 +86,12 @@ def settings(args: argparse.Namespace) -> tuple["Config | None", "Mailbox"]:
     if args.rules:
         mailbox = replace(mailbox, rules=args.rules)
     if getattr(args, "min_confidence", None) is not None:
-        mailbox = replace(mailbox, min_confidence=args.min_confidence)
+        least = args.min_confidence  # a route may still ask for more
+        routes = {
+            name: replace(route, min_confidence=max(least, route.min_confidence or 0))
+            for name, route in mailbox.routes.items()
+        }
+        mailbox = replace(mailbox, min_confidence=least, routes=routes)
     return config, mailbox
 
 

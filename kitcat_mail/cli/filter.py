@@ -9,11 +9,15 @@ import os
 import re
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from kitcat_mail.cli import common
 
-# procmail passes this line along, and it must stay the first.
-_MBOX_SEPARATOR = re.compile(rb"(?:From [^\s:][^\n]*\n)?")
+if TYPE_CHECKING:
+    from kitcat_mail.message import Document
+
+# procmail passes this line along, and it must stay the first. Its sender may be empty.
+_MBOX_SEPARATOR = re.compile(rb"(?:From (?![ \t]*:)[^\n]*\n)?")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
 def _filtered(received: bytes, args: argparse.Namespace) -> bytes:
     from kitcat_mail.daemon.verdict import judge
     from kitcat_mail.deciding import Decider
-    from kitcat_mail.message import analyze, parse, stamp
+    from kitcat_mail.message import stamp
     from kitcat_mail.rules import Classifier
     from kitcat_mail.store.journal import Journal, JournalError
 
@@ -49,7 +53,7 @@ def _filtered(received: bytes, args: argparse.Namespace) -> bytes:
     separator = _MBOX_SEPARATOR.match(received)
     assert separator
     raw = received[separator.end() :]
-    classifier = Classifier.load(mailbox.rules, only_for=analyze(parse(raw)))
+    classifier = Classifier.load(mailbox.rules, only_for=_document(raw))
     verdict = judge(Decider(classifier, mailbox, journal), raw)
     headers = verdict.headers()
     if verdict.entry.folder and not mailbox.shadow:
@@ -58,3 +62,14 @@ def _filtered(received: bytes, args: argparse.Namespace) -> bytes:
         with suppress(JournalError):
             journal.record([verdict.entry])
     return separator[0] + stamp(raw, headers)
+
+
+def _document(raw: bytes) -> "Document | None":
+    from kitcat_mail.message import analyze, parse
+
+    try:
+        return analyze(parse(raw))
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # `judge` meets the same failure, and sends the mail to the inbox
+        return None

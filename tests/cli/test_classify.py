@@ -62,6 +62,16 @@ def test_the_configuration_sets_the_minimum_as_it_does_for_the_daemon(home):
     assert answers(home, "-", stdin=mail(body="parcel"))[0]["category"] == "shipping"
 
 
+def test_no_route_sorts_below_the_minimum_on_the_command_line(home):
+    def category(body, minimum):
+        return answers(home, "--min-confidence", minimum, "-", stdin=mail(body=body))[0]["category"]
+
+    routes = "{shipping: {min_confidence: 0.5}, billing: {min_confidence: 0.95}}"
+    (home / "config.yaml").write_text(f"routes: {routes}")
+    assert (category("parcel", 0.55), category("parcel", 0.7)) == ("shipping", None)
+    assert category("refund", 0.7) is None
+
+
 def test_naming_the_configurations_own_rules_keeps_its_settings(home):
     def category(rules):
         return answers(home, "--rules", rules, "-", stdin=mail(body="parcel"))[0]["category"]
