@@ -30,8 +30,8 @@ def replace_learned(rules: Path, files: RuleSet) -> RuleSet:
     """Put the set in force, and return the one that was in force at that very moment."""
     live, staged, _ = _places(rules)
     if live.exists():  # for its permissions, and for whatever else people keep in it
-        old = rule_files(live)
-        shutil.copytree(live, staged, symlinks=True, ignore=lambda *_: old)
+        old = {str(live): rule_files(live)}
+        shutil.copytree(live, staged, symlinks=True, ignore=lambda place, _: old.get(place, ()))
     staged.mkdir(exist_ok=True)
     for name, content in files.items():
         write_durably(staged / name, content)

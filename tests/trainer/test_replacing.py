@@ -99,6 +99,12 @@ def test_ordinary_changes_go_live(tmp_path, job):
     assert Classifier.load(job.rules).categories == ["hiring", "shipping", "technical"]
 
 
+def test_a_new_folder_that_is_hard_to_learn_holds_nothing_back(tmp_path, job):
+    mixed = jumbled(sorted_mail(300, ["jobs"], start=30) | {f"new {n}": [] for n in range(9)})
+    write_mboxes(tmp_path / "mail", mixed)
+    assert retrain(job).status is Status.INSTALLED
+
+
 def test_worse_rules_that_a_person_chose_go_live_with_a_note(job):
     outcome = retrain(replace(job, options=Options("tree", max_rules=1)))
     assert outcome.status is Status.INSTALLED
@@ -156,10 +162,12 @@ def test_a_swap_keeps_permissions_other_files_and_a_link(tmp_path, monkeypatch, 
     if not atomic:
         monkeypatch.setattr(learned, "_exchange_atomically", lambda *_: False)
     write(tmp_path / "elsewhere/real/README", b"notes").parent.chmod(0o750)
+    backup = write(tmp_path / "elsewhere/real/backup/a.rules", b"old -> a")
     (tmp_path / "learned").symlink_to("elsewhere/real")
     install(tmp_path, "a")
     install(tmp_path, "b")
-    assert sorted(os.listdir(tmp_path / "elsewhere/real")) == ["README", "b.rules"]
+    assert sorted(os.listdir(tmp_path / "elsewhere/real")) == ["README", "b.rules", "backup"]
+    assert backup.read_bytes() == b"old -> a"
     assert os.listdir(tmp_path / "elsewhere") == ["real"]
     assert (tmp_path / "learned").stat().st_mode & 0o777 == 0o750
 
