@@ -77,7 +77,8 @@ class Cache:
         except (sqlite3.OperationalError, OSError) as error:
             self.close()
             log.warning("carrying on without the cache %s: %s", self._path, error)
-        except (sqlite3.DatabaseError, msgspec.DecodeError):
+        # In msgspec 0.19, damaged text is no DecodeError.
+        except (sqlite3.DatabaseError, msgspec.DecodeError, UnicodeDecodeError):
             self.close()
             self._path.unlink(missing_ok=True)  # damaged; the next training starts a new one
 

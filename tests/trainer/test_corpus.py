@@ -121,13 +121,15 @@ def test_the_cache_of_a_source_that_is_no_longer_used_is_dropped(tmp_path, job):
     assert not old.exists()
 
 
-@pytest.mark.parametrize("damage", ["file", "row", "directory"])
+@pytest.mark.parametrize("damage", ["file", "row", "text", "directory"])
 def test_a_cache_that_cannot_be_used_only_costs_time(tmp_path, job, damage):
     write_mboxes(tmp_path / "mail", sorted_mail(5))
     expected = read_corpus(job).mail
     (cache,) = job.cache.iterdir()
     if damage == "file":
         cache.write_bytes(b"rubbish" * 1000)
+    elif damage == "text":
+        cache.write_bytes(cache.read_bytes().replace(b"invoice", b"inv\xffice"))
     elif damage == "row":
         with sqlite3.connect(cache) as connection:
             connection.execute("UPDATE items SET value = x'c1'")
