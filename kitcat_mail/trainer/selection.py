@@ -48,9 +48,8 @@ class Selection:
         return frozenset([check_category(next(routed, folder.name))])
 
 
-def unmatched(patterns: Iterable[str], folders: list[str]) -> list[str]:
-    """The patterns that name neither a folder nor a parent of one."""
-    return [p for p in patterns if not any(_matches(name, [p, f"{p}/*"]) for name in folders)]
+def names_any(pattern: str, folders: Iterable[str]) -> bool:
+    return any(_matches(name, [pattern]) for name in folders)
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

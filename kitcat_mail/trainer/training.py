@@ -24,7 +24,7 @@ from kitcat_mail.trainer.job import Job, Progress, quiet
 from kitcat_mail.trainer.learned import RuleSet, read_set
 from kitcat_mail.trainer.mail import Mail, by_age
 from kitcat_mail.trainer.parsed import ParsedRules
-from kitcat_mail.trainer.selection import unmatched
+from kitcat_mail.trainer.selection import names_any
 
 RECENT = 100
 
@@ -82,11 +82,17 @@ def check_selection(job: Job, corpus: Corpus) -> list[str]:
     """Notes on folder names that match nothing. A person's slip in `unfiled` is an error."""
     notes = []
     for option in ("unfiled", "include", "exclude"):
-        for name in unmatched(getattr(job.selection, option), corpus.folders):
-            hint = f" ({suggest(name, corpus.folders)})" if corpus.folders else ""
-            notes.append(f"{option}: there is no folder '{name}'{hint}")
-            if option == "unfiled" and not job.unattended:
-                raise KitcatError(notes[-1])
+        for name in getattr(job.selection, option):
+            if names_any(name, corpus.folders):
+                continue
+            note = f"{option}: there is no folder '{name}'"
+            if not names_any(f"{name}/*", corpus.folders):
+                hint = f" ({suggest(name, corpus.folders)})" if corpus.folders else ""
+                notes.append(note + hint)
+                if option == "unfiled" and not job.unattended:
+                    raise KitcatError(notes[-1])
+            elif option != "exclude":  # which alone takes in the folders below
+                notes.append(f"{note} ('{name}/*' names those below it)")
     return notes
 
 

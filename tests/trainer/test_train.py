@@ -80,6 +80,14 @@ def test_unfiled_mail_and_forbidden_terms(train):
     assert not [term for term in terms if "invoic" in term]
 
 
+@pytest.mark.parametrize("option", ["unfiled", "include"])
+def test_a_parent_that_is_no_folder_itself_is_noted(tmp_path, train, option):
+    write_maildir(tmp_path / "mail", {"Lists/jobs": sorted_mail(5, ["jobs"])["jobs"]})
+    note = f"{option}: there is no folder 'Lists' ('Lists/*' names those below it)"
+    assert note in "".join(train("mail", f"--{option}", "Lists"))
+    assert "no folder" not in "".join(train("mail", f"--{option}", "Lists/*", "--exclude", "Lists"))
+
+
 def test_the_configuration_names_sources_and_options_for_each_mailbox(tmp_path, train):
     write_mboxes(tmp_path / "hr", sorted_mail(5, ["jobs", "billing"]))
     config = """
