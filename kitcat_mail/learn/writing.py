@@ -30,7 +30,9 @@ def write_files(data: Dataset, draft: Draft, method: str) -> list[RuleFile]:
         for test in failed:
             high = int(least[test]) - 1
             highs[term(test)] = min(high, highs.get(term(test), high))
-        return tuple(Test(name, lows.get(name, 0), highs.get(name)) for name in lows | highs)
+        return tuple(
+            test for name in lows | highs for test in _within(name, lows.get(name), highs.get(name))
+        )
 
     files = []
     sizes = [int(data.copies[own].sum()) for own in data.members.T]
@@ -58,6 +60,13 @@ def write_files(data: Dataset, draft: Draft, method: str) -> list[RuleFile]:
             )
         )
     return files
+
+
+def _within(term: str, low: int | None, high: int | None) -> tuple[Test, ...]:
+    """As the tests will read back from their file, which spells a range as two."""
+    if low and high and low < high:
+        return Test(term, low), Test(term, 0, high)
+    return (Test(term, low or 0, high),)
 
 
 def _comment(clause: Clause, kind: Kind) -> str:

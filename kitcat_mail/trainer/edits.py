@@ -89,7 +89,6 @@ def compose(files: Iterable[RuleFile], edits: Edits) -> RuleSet:
 
 def _overrule(file: RuleFile, lines: list[str]) -> RuleFile:
     """The learned file, less the rules and settings that these lines replace or remove."""
-    file = parse_rules(format_rules(file))  # a test with two bounds reads back as two
     own = parse_rules("\n".join(lines))
     removed = [_rule_in(line[len(_REMOVED) :]) for line in lines if line.startswith(_REMOVED)]
     overruled = {_identity(rule) for rule in (*own.rules, *removed) if rule}

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from kitcat_mail.learn.dataset import build_dataset, distinct_rows
 from kitcat_mail.learn.growing import Problem, grow_trees
-from kitcat_mail.learn.model import Draft
+from kitcat_mail.learn.model import Clause, Draft
 from kitcat_mail.learn.options import Example
 from kitcat_mail.learn.paths import tree_clauses
 from kitcat_mail.learn.writing import write_files
@@ -64,6 +64,17 @@ def test_the_written_rules_equal_the_pruned_tree_on_every_possible_message(seed,
         label = tree.labels[leaf_of(tree, passes)]
         said = {rule.category for rule in rules if rule.fires(counts)}
         assert said == ({"abc"[label - 1]} if label else set())
+
+
+@pytest.mark.parametrize(("low", "beyond"), [(1, 2), (1, 3), (2, 3)])
+def test_a_range_of_counts_reads_back_as_the_same_tests(low, beyond):
+    """Or else a retrain would report the rule as removed and added."""
+    examples = [Example(document(f"1 1 1 x{number}"), frozenset("a")) for number in range(2)]
+    data = build_dataset(distinct_rows(examples), frozenset())
+    by_count = {n: test for test, n in enumerate(data.tests.least) if data.tests.term(test) == "1"}
+    clause = Clause((by_count[low],), (by_count[beyond],), 0.9)
+    (file,) = write_files(data, Draft([[clause]], Kind.CONFIDENCE), "tree")
+    assert file.rules[0].tests == parse_rules(format_rules(file)).rules[0].tests
 
 
 def r(p):

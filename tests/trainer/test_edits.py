@@ -122,13 +122,13 @@ def test_a_deleted_file_comes_back_with_a_note(billing, retrain_on_more):
     assert "billing.rules was deleted" in retrain_on_more().notes[0]
 
 
-@pytest.mark.parametrize("cause", ["billing.rules:1:7: expected", "not in the history"])
+@pytest.mark.parametrize("cause", [r"billing.rules:1:\d: expected", "not in the history"])
 def test_an_edit_that_cannot_be_carried_stops_the_retrain(job, billing, retrain_on_more, cause):
     if "history" in cause:
         shutil.rmtree(job.rules / ".history")
     edit(billing, r"\A", "iban -> billing\n" if "history" in cause else "half a rule -> x\n")
     edited = learned_files(job.rules)
-    with pytest.raises(KitcatError, match=cause.replace(":7:", r":\d:")):
+    with pytest.raises(KitcatError, match=cause):
         retrain_on_more(force=True)
     assert learned_files(job.rules) == edited
 
