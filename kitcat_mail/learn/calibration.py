@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import astuple, replace
+from scipy.special import expit
 
 from kitcat_mail.learn.arrays import Floats, Mask
 from kitcat_mail.learn.dataset import Dataset
@@ -32,10 +33,6 @@ class Guesses(NamedTuple):
     """When the newest mail is held out, in a mailbox that gets no new folders."""
 
 
-def logistic(log_odds: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(log_odds / 2)
-
-
 def fit_logistic(
     cues: Floats, right: Mask, weights: Floats, guess: Floats, signs: Floats
 ) -> Floats:
@@ -47,7 +44,7 @@ def fit_logistic(
     while True:
         fitted = guess.copy()
         for _ in range(_NEWTON_STEPS):
-            chances = logistic(cues @ fitted)
+            chances = expit(cues @ fitted)
             slope = cues.T @ (weights * (right - chances)) - trust * (fitted - guess)
             curvature = (cues.T * weights * chances * (1 - chances)) @ cues + np.diag(trust)
             step = np.linalg.solve(curvature, slope)

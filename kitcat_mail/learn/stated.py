@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.special import expit
 
 from kitcat_mail.learn.arrays import Floats, Ints, Mask
-from kitcat_mail.learn.calibration import fit_logistic, logistic
+from kitcat_mail.learn.calibration import fit_logistic
 from kitcat_mail.learn.dataset import Dataset
 from kitcat_mail.learn.model import Clause, Draft, Trial, firing, highest, with_evidence
 from kitcat_mail.rules import Kind
@@ -94,7 +95,7 @@ def _cues(clauses: Sequence[Clause]) -> Floats:
 
 def _confidences(clauses: Sequence[Clause], coefficients: Floats, keep_yes: bool) -> Floats:
     """Calibration never lifts a clause above 1/2, where the yes/no decision is made."""
-    chances = logistic(_cues(clauses) @ coefficients)
+    chances = expit(_cues(clauses) @ coefficients)
     yes = np.array([clause.value > 0.5 for clause in clauses], bool)
     # Squeezed rather than cut off at 1/2, so that the better clause still wins.
     above = np.maximum(chances, (0.51 + 0.1 * chances) * keep_yes)

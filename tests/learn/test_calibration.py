@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from kitcat_mail.learn.calibration import fit_logistic, logistic, novelty
+from kitcat_mail.learn.calibration import fit_logistic, novelty
 from kitcat_mail.learn.dataset import build_dataset, distinct_rows
 from kitcat_mail.learn.head_starts import by_trial
 from kitcat_mail.learn.holdout import hold_out
@@ -113,7 +114,7 @@ def test_undated_replies_are_held_out_with_their_conversation():
 def test_logistic_regression_finds_the_true_line_but_keeps_a_required_sign():
     chance = np.random.default_rng(0)
     cues = chance.normal(size=(20_000, 2))
-    right, weights = chance.random(20_000) < logistic(cues @ [2.0, -1.0]), np.ones(20_000)
+    right, weights = chance.random(20_000) < expit(cues @ [2.0, -1.0]), np.ones(20_000)
     guess = np.array([1.0, 0.5])
     free = fit_logistic(cues, right, weights, guess, signs=np.array([1, 0]))
     assert free == pytest.approx([2, -1], abs=0.1)
