@@ -101,10 +101,11 @@ def test_the_smallest_folders_that_train_learns_can_be_evaluated(tmp_path, evalu
 
 
 def test_a_replay_learns_a_folder_that_training_lacked(tmp_path, evaluate):
-    write_mboxes(tmp_path / "new", sorted_mail(8, ["jobs"], start=50))
+    write_mboxes(tmp_path / "new", sorted_mail(10, ["billing", "jobs"], start=50))
+    assert evaluate("mail", "--test", "new", "--json")["accuracy"] <= 0.5
     figures = evaluate("mail", "--test", "new", "--replay", "--json")
     assert figures["split"] == "replay"
-    assert 0 < figures["accuracy"] < 1
+    assert 0.85 <= figures["accuracy"] < 1
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,3 @@
-import json
-
 from msgspec.structs import replace
 
 from kitcat_mail.learn.options import Options
@@ -7,8 +5,7 @@ from kitcat_mail.trainer import replay as replaying
 from kitcat_mail.trainer.fitting import fit
 from kitcat_mail.trainer.mail import by_age, read_mail
 from kitcat_mail.trainer.replay import MAX_RETRAINS, replay
-from support.cli import run
-from support.folders import sorted_mail, write_mboxes
+from support.folders import sorted_mail
 from support.mail import mail
 
 
@@ -55,15 +52,3 @@ def test_it_retrains_at_most_20_times_and_only_on_mail_already_decided(monkeypat
         decided.append(decision)
 
     assert len(trainings) == 1 + MAX_RETRAINS == 21
-
-
-def test_replay_learns_a_folder_that_one_training_never_saw(tmp_path):
-    train = write_mboxes(tmp_path / "train", sorted_mail(10))
-    test = write_mboxes(tmp_path / "test", sorted_mail(10, ["billing", "jobs"], start=10))
-
-    def accuracy(*options):
-        done = run("evaluate", train, "--test", test, "--json", *options, cwd=tmp_path)
-        return json.loads(done.stdout)["accuracy"]
-
-    assert accuracy() <= 0.5
-    assert accuracy("--replay") >= 0.85
