@@ -8,21 +8,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.accuracy import read
 from kitcat_mail.cli.common import print_table
 from kitcat_mail.learn.options import Options
 from kitcat_mail.rules import DEFAULT_MIN_CONFIDENCE, Decision
-from kitcat_mail.trainer.corpus import read_corpus
 from kitcat_mail.trainer.fitting import fit, read_back
-from kitcat_mail.trainer.job import Job
 from kitcat_mail.trainer.mail import Mail
 from kitcat_mail.trainer.replay import replay
 
 MAILBOXES = ("enron-beck-s", "enron-farmer-d", "enron-lokay-m")
 COLUMNS = ("Trained once", "Replay", "Sorted", "Right of those")
-
-
-def read(source: Path) -> list[Mail]:
-    return read_corpus(Job((str(source),), Path())).mail
 
 
 def right(decisions: Iterable[Decision], test: Sequence[Mail]) -> list[bool]:

@@ -5,27 +5,18 @@ retrain follows 100 more. All are whole runs of `kitcat-mail train --config`, st
 """
 
 import argparse
-import os
 import random
-import subprocess
 import sys
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
+from benchmarks.training import Run, run
 from kitcat_mail.cli.common import print_table
 from kitcat_mail.store.maildir import Maildir
 from kitcat_mail.store.sources import read_messages
 
 SIZE, NEW, RETRAINS = 20_000, 100, 3
-
-
-class Run(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    verdict: str
 
 
 def sorted_mail(corpora: Path) -> list[tuple[str, bytes]]:
@@ -51,16 +42,11 @@ def file_all(root: Path, mail: Iterable[tuple[int, tuple[str, bytes]]]) -> None:
 
 
 def train(config: Path) -> Run:
-    command = [sys.executable, "-m", "kitcat_mail", "train", "--config", str(config)]
-    before, start = os.times(), time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    seconds, after = time.perf_counter() - start, os.times()
-    cpu = after.children_user + after.children_system
-    return Run(
-        seconds,
-        cpu - before.children_user - before.children_system,
-        done.stdout.splitlines()[-1].partition(" in force")[0].removesuffix(". They are"),
-    )
+    return run("kitcat_mail", "train", "--config", config)
+
+
+def verdict(done: Run) -> str:
+    return done.output[done.output.rindex("Learned ") :].partition(". ")[0]
 
 
 def main() -> None:
@@ -79,13 +65,13 @@ def main() -> None:
     rows = [
         (
             f"retrain {number}" if number else "first training",
-            f"{run.seconds:.1f}",
-            f"{run.seconds / first.seconds:.2f}",
-            f"{run.cpu_seconds:.1f}",
-            f"{run.cpu_seconds / first.cpu_seconds:.2f}",
-            run.verdict,
+            f"{done.seconds:.1f}",
+            f"{done.seconds / first.seconds:.2f}",
+            f"{done.cpu_seconds:.1f}",
+            f"{done.cpu_seconds / first.cpu_seconds:.2f}",
+            verdict(done),
         )
-        for number, run in enumerate(runs)
+        for number, done in enumerate(runs)
     ]
     print_table(("Run", "Seconds", "Share", "CPU seconds", "Share", "Result"), rows, "<>>>>")
 

@@ -42,6 +42,7 @@ class Run(NamedTuple):
     seconds: float
     cpu_seconds: float
     megabytes: float
+    output: str
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s ({self.cpu_seconds:.1f} s CPU, {self.megabytes:,.0f} MB)"
@@ -55,13 +56,13 @@ def run(*arguments: object) -> Run:
     """Time a Python module from start to exit."""
     start = time.perf_counter()
     command = [sys.executable, "-m", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        errors = process.stderr.read()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        output = process.stdout.read().decode()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(errors.decode())
+        sys.exit(output)
     cpu = usage.ru_utime + usage.ru_stime
-    return Run(time.perf_counter() - start, cpu, usage.ru_maxrss / 1024)
+    return Run(time.perf_counter() - start, cpu, usage.ru_maxrss / 1024, output)
 
 
 def train(source: Path) -> Run:
