@@ -13,7 +13,6 @@ import ssl
 import struct
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar, TypeVarTuple
 
@@ -55,7 +54,7 @@ class Shared:
     def __init__(self) -> None:
         # Apart, so that small messages never queue behind large ones.
         self.deliveries = threading.Semaphore(DELIVERIES)
-        self.large_deliveries = ThreadPoolExecutor(LARGE_DELIVERIES)
+        self.large_deliveries = threading.Semaphore(LARGE_DELIVERIES)
         self.stopping = Bell()
         """Clients are sent away between messages."""
         self.out_of_time = Bell()
@@ -138,7 +137,7 @@ class Connection:
                 self._socket, server_side=True, do_handshake_on_connect=False
             )
             self._patiently(select.POLLIN, self._socket.do_handshake)
-        except OSError as error:
+        except (OSError, _DismissedError) as error:
             log.warning("TLS handshake failed: %s", error)
             raise
 
@@ -171,15 +170,13 @@ class Connection:
         return self._shared.out_of_time if self._session.in_transaction else self._shared.stopping
 
     def _deliver(self, envelope: Envelope) -> list[Reply]:
-        try:
-            if self._spool.is_large:
-                return self._shared.large_deliveries.submit(self._replies_to, envelope).result()
-            with self._shared.deliveries:
+        shared = self._shared
+        with shared.large_deliveries if self._spool.is_large else shared.deliveries:
+            try:
                 return self._replies_to(envelope)
-        except Exception:
-            log.exception("deferred a message")
-            self._spool.clear()
-            return envelope.to_all(TRY_LATER)
+            except Exception:
+                log.exception("deferred a message")
+                return envelope.to_all(TRY_LATER)
 
     def _replies_to(self, envelope: Envelope) -> list[Reply]:
         try:

@@ -73,20 +73,25 @@ class Door:
                 os._exit(1)
             return False
         relieved = self._leave_the_door()
-        for descriptor in descriptors:  # none if we have too many files open
-            os.set_inheritable(descriptor, False)
-            with socket.socket(fileno=descriptor) as client:
-                try:
-                    if relieved:
-                        self._serve(client, kind == orders.LMTP_CLIENT)
-                    else:
-                        with suppress(OSError):
-                            client.send(BUSY.line)
-                except Exception:
-                    log.exception("a fault in kitcat-mail")
+        if descriptors:
+            self._let_in(descriptors[0], kind == orders.LMTP_CLIENT, relieved)
+        else:
+            log.warning("turned a client away: too many files are open")
         with suppress(OSError):
             os.write(self._departures, b".")
         return True
+
+    def _let_in(self, descriptor: int, lmtp: bool, relieved: bool) -> None:
+        os.set_inheritable(descriptor, False)
+        try:
+            with socket.socket(fileno=descriptor) as client:
+                if relieved:
+                    self._serve(client, lmtp)
+                else:
+                    with suppress(OSError):
+                        client.send(BUSY.line)
+        except Exception:
+            log.exception("a fault in kitcat-mail")
 
     def _leave_the_door(self) -> bool:
         """Whether another thread is there to take the next client."""

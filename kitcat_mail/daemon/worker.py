@@ -6,12 +6,12 @@ and it writes a byte to the third for each client that leaves.
 
 import logging
 import os
-import queue
 import signal
 import socket
 import ssl
 import sys
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection as Line
@@ -46,7 +46,7 @@ class Worker:
         self._classifiers: dict[Path, Classifier] = orders.unpack(start.update.rules, {})
         self._pipeline = Pipeline(config, self._classifiers)
         self._sources = Sources(self._pipeline, enabled=start.runs_sources)
-        self._sources.update(check=start.checks_sources)
+        self._checks_sources = start.checks_sources
 
     def obey(self, update: orders.Update | None) -> orders.Report:
         """Runs on a thread, so that mail flows while new rules are built."""
@@ -68,18 +68,18 @@ class Worker:
         return orders.Report(rules, self._pipeline.tally.read(), list(problems))
 
     def open(self) -> None:
+        self._sources.update(check=self._checks_sources)
         self._door.open()
 
     def close(self) -> None:
         """Return when the mail that is under way has been delivered."""
         self._door.shut()
         self._shared.stopping.ring()
-        sources = threading.Thread(target=self._sources.close)
-        sources.start()
-        self._door.wait(GRACE_SECONDS)
+        deadline = time.monotonic() + GRACE_SECONDS
+        self._sources.close()
+        self._door.wait(deadline - time.monotonic())
         self._shared.out_of_time.ring()
         self._door.wait(None)
-        sources.join()
         self._pipeline.close()
 
     def _serve_client(self, client: socket.socket, lmtp: bool) -> None:
@@ -138,17 +138,25 @@ def _take_orders(line: Line, worker: Worker) -> None:
     os._exit(1)
 
 
+def _catch_sigterm() -> int:
+    """A descriptor to wait on. A lock would not do, since any thread may be given the signal."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    return reading
+
+
 def _main(line: Line, door: socket.socket, departures: int) -> None:
-    signals: queue.SimpleQueue[int] = queue.SimpleQueue()  # the one queue that a handler may use
-    signal.signal(signal.SIGTERM, lambda number, _: signals.put(number))
     try:
         worker = Worker(line.recv(), door, departures)
+        terminated = _catch_sigterm()
+        worker.open()
     except KitcatError as error:
         line.send(error)
         return
-    worker.open()
     threading.Thread(target=_take_orders, args=(line, worker), daemon=True).start()
-    signals.get()
+    os.read(terminated, 1)
     worker.close()
 
 

@@ -29,7 +29,7 @@ _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*>?From [^\n:][^\n]*\n)?\s*")
 _ATTACHED_MESSAGE = re.compile(rb"822(?<=/rfc822)", re.IGNORECASE)
 # What the parser cannot refuse: a well-formed header that says nothing of the structure.
 _HARMLESS_HEADER = re.compile(rb"(?im)^(?!content-)[!-9;-~]++:.*(?:\n[ \t].*)*")
-_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE)
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
 _EXTENSION = re.compile(r"\.(?![0-9]+\s*$)([A-Za-z0-9]{1,10})\s*$")  # not "Invoice 2024.03"
 # One of these tells mail from a note that happens to begin "Problem: no power".
 _MAIL_HEADER = re.compile(

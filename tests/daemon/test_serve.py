@@ -167,6 +167,19 @@ def test_a_port_or_a_configuration_in_use_is_a_clear_error(serve):
     assert daemon.send(mail()) == [DELIVERED]
 
 
+def test_a_metrics_port_in_use_is_a_clear_error(site):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        daemon = site(metrics=f"127.0.0.1:{taken.getsockname()[1]}")
+        assert "cannot serve metrics" in run("serve", "-c", daemon.config, status=1).stderr
+
+
+def test_a_worker_stops_whichever_of_its_threads_is_given_the_signal(serve):
+    daemon = serve()
+    (worker,) = daemon.workers
+    os.kill(max({*map(int, os.listdir(f"/proc/{worker}/task"))} - {worker}), signal.SIGTERM)
+    daemon.wait_for_log(f"worker {worker} ended with status 0")
+
+
 def test_what_an_operator_sees(serve, tmp_path_factory):
     port, notify = free_port(), tmp_path_factory.mktemp("run") / "notify"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
