@@ -44,6 +44,8 @@ def deliver(url, to, folder, content=None, sender="customer@example.net", **opti
         ("Entwürfe & 請求書のフォルダーの長い名前", "Entwürfe & 請求書のフォルダーの長い名前"),
         ('say "${0}" =?utf-8?q?x?=', 'say "${0}" =?utf-8?q?x?='),
         ("comp.graphics", "comp/graphics"),
+        ("Inbox", "INBOX"),
+        ("Inbox/Later", "INBOX/Later"),
     ],
 )
 def test_mail_lands_in_the_folder_unchanged(dovecot, user, folder, shown):
@@ -84,6 +86,27 @@ def test_the_users_own_sieve_script_comes_first(dovecot, user):
     (dovecot.maildir(user).parent / ".dovecot.sieve").write_text(script)
     deliver(dovecot.url, [user], "Billing")
     assert sorted(dovecot.mail(user)) == ["INBOX", "Mine"]
+
+
+@pytest.mark.parametrize("prefix", ["", "INBOX."])
+def test_the_sites_own_folder_names_hold_in_the_users_script(user, prefix):
+    settings = f"namespace inbox {{\nprefix = {prefix}\n}}"
+    with SortingDovecot(separator=".", settings=settings) as site:
+        deliver(site.url, [user], "Finance/Billing")
+        script = f'require ["fileinto", "mailbox"]; fileinto :create "{prefix}Lists.Python";'
+        (site.maildir(user).parent / ".dovecot.sieve").write_text(script)
+        deliver(site.url, [user], "Finance/Billing")
+        assert sorted(site.mail(user)) == [f"{prefix}Finance.Billing", f"{prefix}Lists.Python"]
+
+
+def test_a_site_with_public_folders_and_a_location_of_its_own_gets_its_mail(user):
+    settings = (
+        "namespace inbox {\nlocation = maildir:~/Private\n}\n"
+        "namespace {\ntype = public\nseparator = .\nprefix = Public.\nlocation = maildir:~/All\n}"
+    )
+    with SortingDovecot(separator=".", settings=settings) as site:
+        assert deliver(site.url, [user], "Finance/Billing") == [250]
+        assert list(site.mail(user)) == ["Finance.Billing"]
 
 
 @pytest.mark.parametrize("end", [b"\n.\n", b"\r\n.\n", b"\n.\r\n", b"\r.\r", b"\r\n.\r\n"])
