@@ -19,10 +19,14 @@ ALIASES = "jörg@example.org joerg@example.org\n"
 def site(tmp_path):
     """Starts Postfix, kitcat-mail and Dovecot as in deploy/. `outside` stands for the internet."""
 
-    def site(*, content_filter=False, addresses=(), routes=None, dovecot_settings=""):
+    def site(
+        *, content_filter=False, addresses=(), routes=None, dovecot_settings="", postfix_settings=""
+    ):
         outside = running.enter_context(Sink(enable_SMTPUTF8=True))
         dovecot = running.enter_context(SortingDovecot(settings=dovecot_settings))
         postfix = Postfix(dovecot, outside.port, ALIASES)
+        with (postfix.etc / "main.cf").open("a") as main:
+            main.write(postfix_settings)
         daemon = Daemon(tmp_path, rules=RULES)
         paths = {"/var/lib/kitcat-mail": tmp_path}
         ports = {25: postfix.port, 143: dovecot.imap_port}

@@ -128,6 +128,20 @@ def test_the_content_filter_gives_mail_back_and_acts_only_for_its_address(site):
     assert recipients == [["accounts@example.com"], ["friend@example.com"]]
 
 
+def test_the_settings_for_outgoing_mail_do_not_touch_what_passes_the_filter(site):
+    for_a_smarthost = f"""
+smtp_tls_security_level = encrypt
+smtp_tls_wrappermode = yes
+smtp_generic_maps = inline:{{ {SUPPORT}=account@example.com }}
+smtp_header_checks = regexp:{{ {{/^Subject:/ IGNORE}} }}
+"""
+    site, raw = site(content_filter=True, postfix_settings=for_a_smarthost), mail()
+    site.postfix.send(raw)
+    site.daemon.wait_for_log("delivered mailbox=support")
+    site.postfix.drain()
+    assert site.dovecot.mail(SUPPORT)["INBOX"][0].endswith(raw)
+
+
 def test_the_timers_command_learns_from_dovecot_and_the_daemon_follows(site):
     site = site()
     with site.dovecot.login(SUPPORT) as client:
