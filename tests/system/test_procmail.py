@@ -44,3 +44,8 @@ def test_with_a_broken_rule_the_mail_reaches_the_inbox(procmail, tmp_path):
     ((folder, (stored,)),) = procmail(raw).items()
     assert folder == "INBOX"
     assert raw.replace(b"\r", b"") in stored
+
+
+def test_in_shadow_mode_the_mail_stays_in_the_inbox(procmail, tmp_path):
+    (tmp_path / "kitcat-mail/config.yaml").write_text("shadow: true\n")
+    assert list(procmail(mail(body="A refund"))) == ["INBOX"]
