@@ -15,6 +15,8 @@ from kitcat_mail.config.reader import Entries, Reader, items, keys_of
 from kitcat_mail.config.schema import DEFAULT_MAILBOX, Config, Mailbox
 from kitcat_mail.errors import KitcatError
 
+DELIVER_HINT = "add a line such as deliver: maildir:var/Maildir"
+
 _MAILBOX_KEYS = [key for key in keys_of(Mailbox) if key != "name"]
 _TOP_KEYS = list(dict.fromkeys(key for key in _MAILBOX_KEYS + keys_of(Config) if key != "path"))
 
@@ -46,10 +48,12 @@ def load(path: str | PathLike[str]) -> Config:
             reader.fail((top | own)["deliver"][1], "this is the daemon's own listener", hint)
         if shared and mailbox.deliver:
             _check_recipients(reader, node, mailbox, mailboxes)
+        elif shared and "accept" in own and not mailbox.listen:
+            reader.fail(own["accept"][1], "the mail for these has nowhere to go", DELIVER_HINT)
         mailboxes[name] = mailbox
     if shared and not any(mailbox.deliver for mailbox in mailboxes.values()):
-        hint = "add a line such as deliver: maildir:var/Maildir"
-        reader.fail(listeners[shared[0]], "the mail that arrives here has nowhere to go", hint)
+        problem = "the mail that arrives here has nowhere to go"
+        reader.fail(listeners[shared[0]], problem, DELIVER_HINT)
     absolute = reader.base / reader.path.name
     return reader.section(
         Config, root, top, path=absolute, mailboxes=mailboxes, listen=tuple(shared)

@@ -1,6 +1,5 @@
 """What a configuration holds: the daemon's own settings, and one or more mailboxes."""
 
-import re
 import unicodedata
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,7 +12,7 @@ from kitcat_mail.config.imap import Imap
 from kitcat_mail.config.sending import Forward, Relay, Replies, Reply, UserName
 from kitcat_mail.config.server import LOOPBACK, HttpAddress, Limits, Network, Tls
 from kitcat_mail.config.training import Training
-from kitcat_mail.config.values import Confidence, Duration, Section
+from kitcat_mail.config.values import Confidence, Duration, Section, is_address, with_ascii_domain
 from kitcat_mail.errors import KitcatError, suggest
 from kitcat_mail.rules import DEFAULT_MIN_CONFIDENCE, check_category
 
@@ -32,7 +31,7 @@ class RecipientPattern(str):
     @classmethod
     def parse(cls, text: str, base: Path) -> Self:
         # A pattern that nothing can match would have all mail refused.
-        if not re.fullmatch(r"\*|[^\s@,;<>\"“”‘’]+@[^\s@,;<>\"“”‘’']+", text):
+        if text != "*" and not is_address(text):
             raise ValueError('write addresses or patterns as in [me@example.net, "*@example.org"]')
         return cls(text.casefold())
 
@@ -40,7 +39,10 @@ class RecipientPattern(str):
         # These route mail onwards, so `victim%elsewhere@example.org` is not one of ours.
         if "*" in self and (address.count("@") > 1 or "%" in address or "!" in address):
             return False
-        return fnmatchcase(address.casefold(), self.replace("[", "[[]"))
+        address, pattern = address.casefold(), self.replace("[", "[[]")
+        return fnmatchcase(address, pattern) or fnmatchcase(
+            with_ascii_domain(address), with_ascii_domain(pattern)
+        )
 
 
 class Route(Section, frozen=True, kw_only=True):
@@ -115,6 +117,11 @@ class Config(Section, frozen=True, kw_only=True):
     log: Literal["text", "json"] = "text"
     retention_days: Duration = 90
     replies: Replies = Replies()
+
+    @property
+    def delivers(self) -> bool:
+        """Whether mail that comes by SMTP or LMTP has anywhere to go."""
+        return any(mailbox.deliver for mailbox in self.mailboxes.values())
 
     def mailbox(self, name: str | None = None) -> Mailbox:
         """The mailbox that a command was asked for. With only one, no name is needed."""

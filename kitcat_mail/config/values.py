@@ -5,6 +5,7 @@ which is reported at the section's line. Any class with a `parse(text, base)` is
 """
 
 import re
+import unicodedata
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
@@ -13,6 +14,9 @@ import msgspec
 Confidence = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
 Duration = Annotated[float, msgspec.Meta(gt=0, le=10**9)]
+
+# Not the curly quotes or the "mailto:" that come along when an address is pasted.
+_ADDRESS = re.compile(r"""[^\s<>@,;:"“”‘’]+@[^\s<>@,;"“”‘’']+""")
 
 
 class Section(msgspec.Struct, frozen=True):
@@ -36,10 +40,29 @@ class Address(str):
 
     @classmethod
     def parse(cls, text: str, base: Path) -> Self:
-        if not re.fullmatch(r'[^\s<>@,;"]+@[^\s<>@,;"]+', text) or not text.isprintable():
+        if not is_address(text):
             several = "; where several may stand, list them in [ ]" * (text.count("@") > 1)
             raise ValueError(f"write one address, as in name@example.org{several}")
         return cls(text)
+
+
+def is_address(text: str) -> bool:
+    return bool(_ADDRESS.fullmatch(text)) and text.isprintable()
+
+
+def with_ascii_domain(address: str) -> str:
+    """The address with an international domain in its `xn--` form."""
+    if address.isascii() or "@" not in address:
+        return address
+    local, _, domain = address.rpartition("@")
+    return f"{local}@{'.'.join(map(_a_label, domain.split('.')))}"
+
+
+def _a_label(label: str) -> str:
+    """RFC 5891 section 4.4. The "idna" codec follows an older rule, which turns ß into ss."""
+    if label.isascii():
+        return label
+    return "xn--" + unicodedata.normalize("NFC", label.lower()).encode("punycode").decode()
 
 
 def resolve(text: str, base: Path) -> Path:

@@ -90,6 +90,9 @@ def test_yaml_does_not_guess_types(config):
         ("accept: example.org", "1:9", "*@example.org"),
         ("accept: a@example.org, b@example.org", "1:9", "[me@example.net, "),
         ("accept: [“*@example.org”]", "1:10", "*@example.org"),
+        ("accept: a@example.org\u200b", "1:9", "*@example.org"),
+        ("routes:\n  a: {forward: “b@example.org”}", "2:16", "one address"),
+        ("routes:\n  a: {forward: mailto:b@example.org}", "2:16", "one address"),
         ("accept: []", "1:9", "list is empty"),
         ("rules: \x01", "1:1", "control character"),
         ("[" * 5000, "1:1", "nested too deeply"),
@@ -136,6 +139,20 @@ def test_a_mailbox_that_could_get_no_mail_is_a_mistake(config):
             "listen: lmtp+unix:socket\ndeliver: maildir:mail\nmailboxes:\n"
             "  all: {accept: '*@example.org'}\n  sales: {accept: sales@example.org}\n"
         )
+
+
+def test_a_mailbox_whose_mail_would_go_to_another_is_a_mistake(config):
+    with pytest.raises(FileError, match=r":3:19: .*nowhere to go"):
+        config(
+            "listen: lmtp+unix:socket\nmailboxes:\n  sales: {accept: sales@example.org}\n"
+            "  rest: {accept: '*@example.org', deliver: 'maildir:mail'}\n"
+        )
+
+
+@pytest.mark.parametrize("written", ["Bücher.example", "xn--bcher-kva.example"])
+@pytest.mark.parametrize("sent", ["bücher.example", "XN--bcher-kva.example"])
+def test_an_international_domain_is_accepted_in_both_spellings(config, written, sent):
+    assert config(f"accept: '*@{written}'").mailbox().accepts(f"help@{sent}")
 
 
 @pytest.mark.parametrize(

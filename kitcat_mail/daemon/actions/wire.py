@@ -1,8 +1,8 @@
 """Addresses and content as they are written to a server. Neither can break out of its place."""
 
 import re
-import unicodedata
 
+from kitcat_mail.config.values import with_ascii_domain
 from kitcat_mail.message import printable
 
 # RFC 5321 section 4.1.2, with any character beyond ASCII (RFC 6531 section 3.3).
@@ -20,8 +20,8 @@ def path_of(address: str, utf8: bool) -> str:
     local, at, domain = address.rpartition("@") if "@" in address else (address, "", "")
     if not _LOCAL_PART.fullmatch(local):
         local = '"' + re.sub(r'["\\]', r"\\\g<0>", local) + '"'
-    domain = _NOT_IN_A_DOMAIN.sub("", domain)
-    return f"<{local}{at}{domain if utf8 else '.'.join(map(_a_label, domain.split('.')))}>"
+    address = local + at + _NOT_IN_A_DOMAIN.sub("", domain)
+    return f"<{address if utf8 else with_ascii_domain(address)}>"
 
 
 def data_of(content: bytes) -> bytes:
@@ -38,10 +38,3 @@ def data_of(content: bytes) -> bytes:
         content += b"\r\n"
     stuffed = _DOT_BETWEEN_BARE_RETURNS.sub(b"\r..", content.replace(b"\n.", b"\n.."))
     return b"".join([b"." * content.startswith(b"."), stuffed, b".\r\n"])
-
-
-def _a_label(label: str) -> str:
-    """RFC 5891 section 4.4. The "idna" codec follows an older rule, which turns ß into ss."""
-    if label.isascii():
-        return label
-    return "xn--" + unicodedata.normalize("NFC", label.lower()).encode("punycode").decode()
