@@ -18,6 +18,7 @@ from aiosmtpd import smtp
 from aiosmtpd.lmtp import LMTP
 
 from kitcat_mail.config import Config
+from kitcat_mail.config.loader import DELIVER_HINT
 from kitcat_mail.daemon.data_reader import DataReader
 from kitcat_mail.daemon.envelope import (
     NO_SUCH_RECIPIENT,
@@ -48,8 +49,7 @@ class Handler:
 
     def __init__(self, config: str | PathLike[str] = "config.yaml") -> None:
         self._reloader = Reloader(Path(config))
-        if not any(mailbox.deliver for mailbox in self._reloader.config.mailboxes.values()):
-            raise KitcatError(f"{config} needs a line such as deliver: maildir:var/Maildir")
+        _check_destination(self._reloader.config)
         self._pipeline = Pipeline(self._reloader.config, _classifiers(self._reloader.rules))
         self._reloader.start(self._apply)
 
@@ -137,9 +137,15 @@ class Handler:
 
     def _apply(self, config: Config | None, rules: Rules) -> None:
         if config:
+            _check_destination(config)
             self._pipeline.configure(config, _classifiers(rules))
         else:
             self._pipeline.change_rules(_classifiers(rules))
+
+
+def _check_destination(config: Config) -> None:
+    if not config.delivers:
+        raise KitcatError(f"{config.path}: the mail has nowhere to go ({DELIVER_HINT})")
 
 
 async def _read_content(server: smtp.SMTP, limit: int) -> bytes | None:

@@ -123,6 +123,8 @@ class Reloader:
             self._latest = load(self._path)
             fixed = {key: getattr(self.config, key) for key in _FIXED_AT_START}
             config = replace(self._latest, **fixed)
+            if config.listen and not config.delivers:  # every recipient would be refused
+                raise KitcatError(f"{self._path}: removing 'listen' and 'deliver' needs a restart")
             folders = self._folders_of(config)
             self._apply(config, _rules(folders))
         except KitcatError as error:

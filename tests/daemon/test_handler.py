@@ -103,3 +103,10 @@ def test_the_idle_timer_does_not_cut_a_slow_delivery_short(embed, monkeypatch):
 
 def test_the_allow_list_holds(embed):
     assert codes(embed(allow=["192.0.2.0/24"]).send(mail())) == [554]
+
+
+def test_a_reload_cannot_leave_the_mail_nowhere_to_go(embed, caplog):
+    site = embed(listen=None)
+    site.configure(deliver=None)
+    wait_until(lambda: "the last good configuration stays" in caplog.text, "the refusal")
+    assert codes(site.send(mail())) == [250]

@@ -143,6 +143,13 @@ def test_a_refused_or_fixed_setting_is_reported(site, follow):
     assert (follower.config.mailbox().shadow, follower.config.workers) == (True, 1)
 
 
+def test_a_port_that_stays_open_keeps_its_destination(serve):
+    daemon = serve()
+    daemon.configure(listen=["maildir:Maildir"], deliver=None)
+    daemon.wait_for_log("error: ")
+    assert daemon.send(mail())[0][0] == 250
+
+
 def test_edits_reach_every_worker_and_open_connections_while_mail_flows(serve):
     daemon = serve(workers=2)
     clients = [daemon.connect(), daemon.connect(lmtp=True)]
