@@ -9,6 +9,7 @@ import dkim
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from msgspec.structs import replace
 
 from support.mail import mail
 
@@ -63,6 +64,17 @@ def test_an_attached_forward_is_from_us(start, billing, relay):
     assert "Bcc" not in sent.message
     (attached,) = sent.message.iter_attachments()
     assert attached.get_content()["From"] == "customer@example.net"
+
+
+@pytest.mark.parametrize(
+    "setting", ["listen: imaps://us@example.org@127.0.0.1:1", "accept: ['*', us@example.org]"]
+)
+def test_so_is_one_of_stored_mail_that_has_no_delivered_to(start, billing, relay, setting):
+    message = billing(mail(), waited=1)
+    start(ATTACHED, setting).forward(
+        replace(message, envelope=replace(message.envelope, recipients=()))
+    )
+    assert relay.mail[0].sender == relay.mail[0].message["From"] == "us@example.org"
 
 
 @pytest.mark.parametrize("attach", ["true", "false"])

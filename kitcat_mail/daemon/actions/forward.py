@@ -124,7 +124,7 @@ def _prepare(settings: Forward, mail: Mail, to: list[str]) -> tuple[str, list[st
         content = content.replace(b"\nFrom ", b"\nX-Mailbox-Line: From ", 1)
     trail = [(SENT_TO, address) for address in to]
     if settings.attach:
-        sender = settings.sender or next(a for a in (*envelope.recipients, *to) if "@" in a)
+        sender = settings.sender or to[0]
         content = compose.cover(content, sender, to, mail.message.subject)
         trail += _trail(mail)
     else:

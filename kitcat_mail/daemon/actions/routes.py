@@ -4,8 +4,11 @@ Each call returns notes for the log. A note starts with "forwarded", "not forwar
 "not replied" or "would".
 """
 
+from msgspec.structs import replace
+
 from kitcat_mail.config import Mailbox
 from kitcat_mail.config.sending import REPLY_MIN_CONFIDENCE, Forward, Replies, Reply
+from kitcat_mail.config.values import Address
 from kitcat_mail.daemon.actions.client import Client
 from kitcat_mail.daemon.actions.forward import Forwarded, forward
 from kitcat_mail.daemon.actions.mail import Mail
@@ -34,6 +37,8 @@ class Actions:
     def forward(self, mail: Mail) -> Forwarded:
         if not (settings := self._due_forward(mail)):
             return Forwarded(retry=False, keep=True, notes=[])
+        if settings.attach and not settings.sender:
+            settings = replace(settings, sender=self._own_address(mail))
         outcome = forward(settings, mail, self._relay, self._journal)
         return outcome._replace(keep=outcome.keep or self._mailbox.route(mail.category).keep)
 
@@ -58,6 +63,12 @@ class Actions:
 
     def close(self) -> None:
         self._relay.close()
+
+    def _own_address(self, mail: Mail) -> Address | None:
+        """The recipient, or else what the settings call us: stored mail may lack Delivered-To."""
+        accounts = [source.user for source in self._mailbox.listen]
+        names = [*mail.envelope.recipients, *accounts, *self._mailbox.accept]
+        return next((Address(name) for name in names if "@" in name and "*" not in name), None)
 
     def _due_forward(self, mail: Mail) -> Forward | None:
         settings = self._mailbox.route(mail.category).forward
