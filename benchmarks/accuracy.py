@@ -7,7 +7,7 @@ Multi-label mail is scored by micro F1, and other mail by accuracy.
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import quantiles
+from statistics import mean, quantiles
 
 from benchmarks import baselines
 from kitcat_mail.cli.common import print_table
@@ -81,6 +81,21 @@ def unseen_folders(train: list[Mail], test: list[Mail]) -> None:
     print_table(("Learned", "min_confidence", "Known, sorted", "Unseen, in inbox"), rows, "<>>>")
 
 
+def few_folders(train: list[Mail], test: list[Mail]) -> None:
+    """Learn a few folders at a time, and sort the mail of all."""
+    names, rows = sorted(category_sizes(train)), []
+    for count in 2, 4:
+        seen, unseen = [], []
+        for first in range(len(names) // count):
+            folders = {*names[first :: len(names) // count]}
+            learned = fit([mail for mail in train if mail.labels <= folders], Options())
+            for each in predict(read_back(learned.files), test):
+                filed = each.confidence >= DEFAULT_MIN_CONFIDENCE
+                (seen if each.labels <= folders else unseen).append(filed)
+        rows.append((count, percent(mean(seen)), percent(1 - mean(unseen))))
+    print_table(("Folders learned", "Known, sorted", "Unseen, in inbox"), rows, ">>>")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path)
@@ -101,6 +116,8 @@ def main() -> None:
         if name == "20news" and "weighted" in methods:
             print()
             unseen_folders(train, test)
+            print()
+            few_folders(train, test)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ _WORTH_OF_NEWEST = 0.01
 # The rate at which a person makes new folders is steadier, and all of their mail is a mistake.
 _DOUBT_FOR_NOVELTY, _MOST_NOVELTY = 2.2, 0.3
 _RULES_LAST, _SETTLED = 0.25, 0.6  # in ages; in the oldest mail, every folder is new
+_ENOUGH_FOLDERS, _ENOUGH_UNFILED = 9, 0.1  # to show what mail for no folder scores
+_OUTSIDER = np.array([0.2, 0.5])  # its score and its rival's, as shares of those of sorted mail
 
 
 class Guesses(NamedTuple):
@@ -87,7 +89,19 @@ def calibrate_scores(trial: Trial, data: Dataset, guesses: Guesses) -> Calibrati
         cues = [own.clip(max=0), *cues[1:], own.clip(min=0)]
     start = np.array(astuple(guess)[: len(cues)])
     fitted = fit_logistic(np.column_stack(cues), right, weights, start, _SIGNS[: len(cues)])
-    return Calibration(*fitted.round(2).tolist())
+    return _wary_of_outsiders(Calibration(*fitted.round(2).tolist()), trial, data)
+
+
+def _wary_of_outsiders(calibration: Calibration, trial: Trial, data: Dataset) -> Calibration:
+    """A few folders are easily told apart, which says little of mail that belongs in none."""
+    fewness = (1 / len(data.categories) - 1 / _ENOUGH_FOLDERS) / (1 / 2 - 1 / _ENOUGH_FOLDERS)
+    unfiled = data.copies[~data.members.any(axis=1)].sum() / data.copies.sum()
+    wariness = min(1.0, fewness) - unfiled / _ENOUGH_UNFILED
+    if wariness <= 0 or not trial.right.any():
+        return calibration
+    usual = np.median(trial.cues[trial.right], axis=0)[:2]
+    lower = unsure_of(usual * _OUTSIDER[: len(usual)], calibration).offset - calibration.offset
+    return replace(calibration, offset=round(float(calibration.offset + wariness * lower), 2))
 
 
 def unsure_of(scores: Floats, calibration: Calibration) -> Calibration:

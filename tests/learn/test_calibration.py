@@ -41,7 +41,9 @@ def test_confidence_is_the_share_that_is_right(method, folders):
     metrics = metrics_of(blurred(folders, 1000, 1), blurred(folders, 2000, 2), method)
     assert 0.5 < metrics.accuracy < 0.95
     # A hint may not state more than 1/2, however often it is right.
-    assert metrics.calibration_error < (0.07 if method in ("weighted", "boosted") else 0.12)
+    limit = 0.07 if method in ("weighted", "boosted") else 0.12
+    # Two folders allow for mail that belongs in neither, and there is none here.
+    assert metrics.calibration_error < (max(limit, 0.1) if folders == 2 else limit)
 
 
 def test_confidence_holds_with_two_hundred_small_folders():
@@ -61,6 +63,22 @@ def test_mail_that_resembles_no_folder_stays_in_the_inbox(method, sizes):
     classifier = classifier_of(learn(examples, Options(method)))
     strange = [document(""), *(about(STRANGE, number) for number in range(20))]
     assert {classifier.decide(message).category for message in strange} == {None}
+
+
+def test_two_distinct_folders_leave_mail_that_has_only_a_trace_of_one():
+    chance = random.Random(0)
+
+    def text(name, count):
+        own = (f"{name}{chance.randrange(60)}" for _ in range(count))
+        return document(" ".join([*own, *(f"any{chance.randrange(300)}" for _ in range(30))]))
+
+    def share_filed(count):
+        return np.mean([bool(classifier.decide(text("a", count)).category) for _ in range(100)])
+
+    examples = [Example(text(name, 20), frozenset(name)) for name in "ab" * 200]
+    classifier = classifier_of(learn(examples, Options()))
+    assert share_filed(12) > 0.9
+    assert share_filed(7) < 0.5
 
 
 @pytest.mark.parametrize("sizes", [(5, 5), (3, 3, 3), (2000, 5)])
