@@ -83,8 +83,9 @@ _Listed = list[tuple[Folder, list[Entry], frozenset[str] | None]]
 def _list(source: Source, job: Job, cache: Cache, corpus: Corpus) -> _Listed:
     listed: _Listed = []
     saved, versions = cache.listings.load(), set()
-    for folder in source.folders():
-        corpus.folders.append(folder.name)
+    folders = source.folders()
+    corpus.folders += [folder.name for folder in folders]
+    for folder in folders:
         if reason := job.selection.reason_to_skip(folder):
             corpus.left_out[folder.name] = reason
             if folder.role is not Role.INBOX:
@@ -98,7 +99,7 @@ def _list(source: Source, job: Job, cache: Cache, corpus: Corpus) -> _Listed:
             newest = sorted(entries, key=lambda entry: entry.arrived or 0)[-INBOX_WINDOW:]
             listed.append((folder, newest, None))
         else:
-            listed.append((folder, entries, job.selection.labels(folder)))
+            listed.append((folder, entries, job.selection.labels(folder, corpus.folders)))
     cache.listings.remove(saved.keys() - versions)
     return listed
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from kitcat_mail.config.schema import plain_name
+from kitcat_mail.config.schema import fold_name, plain_name
 from kitcat_mail.rules import check_category
 from kitcat_mail.store.roles import Role
 from kitcat_mail.store.source import Folder
@@ -40,12 +40,16 @@ class Selection:
             return "excluded"
         return _WHY_NOT_A_TOPIC[folder.role] if folder.role else _naming_problem(folder.name)
 
-    def labels(self, folder: Folder) -> frozenset[str]:
+    def labels(self, folder: Folder, all_folders: Iterable[str]) -> frozenset[str]:
         """The labels that a folder which is not skipped gives its mail."""
         if _matches(folder.name, self.unfiled):
             return frozenset()
-        routed = (name for home, name in self.categories.items() if _is(folder.name, home))
-        return frozenset([check_category(next(routed, folder.name))])
+        for home, category in self.categories.items():
+            if _is(folder.name, home):
+                # A route for `billing` means the category of a folder `Billing`, and no rival.
+                alike = (name for name in all_folders if fold_name(name) == fold_name(category))
+                return frozenset([check_category(next(alike, category))])
+        return frozenset([check_category(folder.name)])
 
 
 def names_any(pattern: str, folders: Iterable[str]) -> bool:

@@ -73,6 +73,13 @@ def test_a_routed_folder_teaches_its_category_and_delivery_is_the_default_source
     assert labels(corpus) == {"bill": ["billing"], "other": ["Other"]}
 
 
+def test_a_route_s_folder_and_the_old_one_teach_one_category(tmp_path):
+    write_maildir(tmp_path / "mail", {"Accounts": [mail("new")], "Billing": [mail("old")]})
+    config = load(write(tmp_path / "c.yaml", b"deliver: maildir:mail\nroutes: {billing: Accounts}"))
+    corpus = read_corpus(Job.of(config.mailbox(), config))
+    assert labels(corpus) == {"new": ["Billing"], "old": ["Billing"]}
+
+
 @pytest.mark.parametrize("layout", LAYOUTS[:2])
 def test_a_second_reading_parses_only_new_mail(tmp_path, job, layout):
     layout(tmp_path / "mail", sorted_mail(5))
