@@ -28,7 +28,8 @@ class Update(NamedTuple):
 class Start(NamedTuple):
     update: Update
     runs_sources: bool
-    checks_sources: bool
+    first_time: bool
+    """A worker that replaces another must carry on, whatever has broken since."""
 
 
 class RulesInForce(NamedTuple):

@@ -17,7 +17,9 @@ from functools import partial
 from multiprocessing.connection import Connection as Line
 from pathlib import Path
 
-from kitcat_mail.config import Config
+from msgspec.structs import replace
+
+from kitcat_mail.config import Config, Mailbox
 from kitcat_mail.config.server import Tls
 from kitcat_mail.daemon import orders
 from kitcat_mail.daemon.connection import Connection, Shared
@@ -44,9 +46,15 @@ class Worker:
         self._door, self._shared = Door(door, departures, self._serve_client), Shared()
         self._tls = _tls_context(config.tls)
         self._classifiers: dict[Path, Classifier] = orders.unpack(start.update.rules, {})
-        self._pipeline = Pipeline(config, self._classifiers)
+        try:
+            self._pipeline = Pipeline(config, self._classifiers)
+        except KitcatError as error:
+            if start.first_time:
+                raise
+            self._pipeline = Pipeline(_without_replies(config), self._classifiers)
+            log.error("%s; this worker sends no replies until that is mended", error)
         self._sources = Sources(self._pipeline, enabled=start.runs_sources)
-        self._checks_sources = start.checks_sources
+        self._checks_sources = start.first_time
 
     def obey(self, update: orders.Update | None) -> orders.Report:
         """Runs on a thread, so that mail flows while new rules are built."""
@@ -106,6 +114,14 @@ class Worker:
             offers_tls=offers_tls,
             requires_tls=bool(offers_tls and config.tls and config.tls.required),
         )
+
+
+def _without_replies(config: Config) -> Config:
+    def silent(mailbox: Mailbox) -> Mailbox:
+        routes = {name: replace(route, reply=None) for name, route in mailbox.routes.items()}
+        return replace(mailbox, routes=routes)
+
+    return replace(config, mailboxes={name: silent(m) for name, m in config.mailboxes.items()})
 
 
 def _tls_context(settings: Tls | None) -> ssl.SSLContext | None:

@@ -16,6 +16,7 @@ from support.cli import run
 from support.daemon import Daemon, transact
 from support.mail import mail
 from support.servers import free_port, is_listening, wait_until
+from support.sink import Sink
 
 DELIVERED = (250, "2.0.0 Delivered")
 
@@ -134,6 +135,25 @@ def test_a_dead_worker_is_replaced_with_the_last_good_rules(serve):
     wait_until(lambda: is_greeting(daemon), "a greeting")
     daemon.send(mail(body="freeze"))
     assert list(daemon.mail()) == ["Bugs"]
+
+
+def test_a_dead_worker_is_replaced_though_a_template_has_broken(serve, tmp_path):
+    template = tmp_path / "thanks.txt"
+    template.write_text("Thank you.")
+    routes = {"Billing": {"reply": {"template": template.name, "from": "support@example.org"}}}
+    with Sink() as relay:
+        daemon = serve(routes=routes, relay=f"smtp://127.0.0.1:{relay.port}")
+        template.write_text("Thank you, {{ sender")
+        daemon.wait_for_log("the last good configuration stays")
+        os.kill(daemon.workers[0], signal.SIGKILL)
+        daemon.wait_for_log("sends no replies until")
+        assert daemon.send(mail(body="refund")) == [DELIVERED]
+        assert not relay.mail
+
+        template.write_text("Thank you, {{ sender }}.")
+        daemon.wait_for_log("reloaded")
+        daemon.send(mail(body="refund"))
+        assert len(relay.mail) == 1
 
 
 def is_greeting(daemon):
