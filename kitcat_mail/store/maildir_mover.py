@@ -60,8 +60,11 @@ class Mover:
     def _create(self, folder: str) -> Path:
         if is_maildir(self._root):
             return Maildir(self._root).create(folder)
-        levels = (level for level in folder.split("/") if level.strip("."))
-        return Maildir(self._root.joinpath(*levels)).create(None)
+        path = self._root
+        for level in filter(lambda level: level.strip("."), folder.split("/")):
+            legacy = path / f".{level}"  # as mbsync's `SubFolders Legacy` nests
+            path = legacy if is_maildir(legacy) else path / level
+        return Maildir(path).create(None)
 
 
 def _rename(origin_path: bytes, target_path: bytes, names: list[bytes], as_new: bool) -> int:

@@ -10,9 +10,9 @@ def files(root):
     return [str(path.relative_to(root)) for path in root.glob("*/*/*")]
 
 
-def sort_inbox(root):
+def sort_inbox(root, target="Billing"):
     inbox, mover = MaildirFolder("INBOX", None, root / "INBOX"), Mover(root)
-    move = mover.plan(inbox, inbox.entries(), "Billing")
+    move = mover.plan(inbox, inbox.entries(), target)
     mover.carry_out(move)
     return move
 
@@ -32,6 +32,14 @@ def test_the_uid_that_mbsync_gave_a_file_does_not_follow_it_to_another_folder(tm
     (tmp_path / "Billing/cur/1.host:2,S").rename(tmp_path / "Billing/cur/1.host,U=3:2,S")
     assert Mover(tmp_path).undo(move) == 1
     assert files(tmp_path) == ["INBOX/cur/1.host:2,S"]
+
+
+def test_a_folder_that_mbsync_nests_with_a_dot_is_not_made_again(tmp_path):
+    write(tmp_path / "INBOX/cur/1.host:2,S", mail())
+    for part in ("cur", "new", "tmp"):
+        (tmp_path / "Work/.Bills" / part).mkdir(parents=True)
+    sort_inbox(tmp_path, "Work/Bills")
+    assert (tmp_path / "Work/.Bills/cur/1.host:2,S").exists()
 
 
 def test_a_stored_move_whose_names_have_uids_can_be_undone(tmp_path):
