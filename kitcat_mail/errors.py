@@ -10,6 +10,10 @@ class KitcatError(Exception):
     """A failure whose text names the cause and, where it can, the cure."""
 
 
+class UsageError(KitcatError):
+    """A mistake on the command line, which has an exit status of its own."""
+
+
 class FileError(KitcatError):
     """A mistake at a known place in a file, printed as `path:line:column: problem (hint)`."""
 

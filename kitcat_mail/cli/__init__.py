@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from kitcat_mail import __version__
-from kitcat_mail.errors import KitcatError, suggest
+from kitcat_mail.errors import KitcatError, UsageError, suggest
 
 COMMANDS = {
     "init": "write a working configuration and starter rules",
@@ -51,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from kitcat_mail.cli.common import complain
 
         complain(error)
-        return 1
+        return 2 if isinstance(error, UsageError) else 1
     return status
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from kitcat_mail.cli.common import add_min_confidence, complain, positive, settings
 from kitcat_mail.cli.jobs import METHODS, add_job, job_from, require_sources, shown_progress
-from kitcat_mail.errors import KitcatError, suggest
+from kitcat_mail.errors import KitcatError, UsageError, suggest
 
 if TYPE_CHECKING:
     from kitcat_mail.trainer.evaluation import Evaluation
@@ -42,9 +42,9 @@ def run(args: argparse.Namespace) -> int:
     from kitcat_mail.cli.scores import print_evaluation
 
     if args.folds == 1:
-        raise KitcatError("cross-validation takes at least 2 folds")
+        raise UsageError("cross-validation takes at least 2 folds")
     if args.replay and (args.folds or args.rules):
-        raise KitcatError("--replay learns as it goes, so it cannot go with --folds or --rules")
+        raise UsageError("--replay learns as it goes, so it cannot go with --folds or --rules")
     if args.html and not args.html.parent.is_dir():
         raise KitcatError(f"cannot write {args.html}: there is no directory {args.html.parent}")
     evaluation = _evaluate(args, job_from(args, *settings(args), method=None))

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from kitcat_mail.cli import common, init_account
-from kitcat_mail.errors import KitcatError
+from kitcat_mail.errors import KitcatError, UsageError
 
 _STARTER = Path(__file__).parent / "starter"
 
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     if args.imap:
         init_account.set_up_account(directory, args)
     elif args.password_file or args.password_command or args.token_command or args.ca_file:
-        raise KitcatError("a password, token or --ca-file is for an account: name it with --imap")
+        raise UsageError("a password, token or --ca-file is for an account: name it with --imap")
     else:
         _write(config)
     if not rules.parent.exists():

@@ -103,7 +103,7 @@ def _verdict(outcome: Outcome) -> str:
     rules = plural(outcome.rule_counts.total(), "rule")
     categories = plural(len(outcome.rule_counts), "category", "categories")
     corpus = outcome.corpus
-    learned = f"Learned {rules} for {categories} from {plural(len(corpus.mail), 'message')}"
+    learned = f"Learned {rules} for {categories} from {plural(outcome.examples, 'message')}"
     if corpus.parsed < len(corpus.mail):
         learned += f" ({corpus.parsed:,} newly read)"
     endings = {

@@ -118,7 +118,8 @@ def _print_summary(plan: "Plan", applied: bool) -> None:
     if reasons := [f"{count:,} {why}" for why, count in staying.items() if count]:
         print(f"Staying: {', '.join(reasons)}.")
     if moving:
-        print("--undo moves them back." if applied else "This is a preview: --apply moves them.")
+        undo = "The same command with --undo in place of --apply moves them back."
+        print(undo if applied else "This is a preview: --apply moves them.")
 
 
 def _print_undo(returned: int, moved: int, as_json: bool) -> None:

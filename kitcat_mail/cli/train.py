@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from kitcat_mail.cli.common import complain, every_mailbox
 from kitcat_mail.cli.jobs import METHODS, add_job, job_from, require_sources, shown_progress
-from kitcat_mail.errors import KitcatError
+from kitcat_mail.errors import KitcatError, UsageError
 
 if TYPE_CHECKING:
     from kitcat_mail.trainer.job import Job
@@ -66,7 +66,7 @@ def _jobs(args: argparse.Namespace) -> list["Job"]:
     from dataclasses import replace
 
     if args.watch and (args.force or args.discard_edits):
-        raise KitcatError("--force and --discard-edits are for one training, not for --watch")
+        raise UsageError("--force and --discard-edits are for one training, not for --watch")
     config, mailboxes = every_mailbox(args)
     if args.sources and len(mailboxes) > 1:
         raise KitcatError("say with --mailbox which mailbox is to learn from this SOURCE")

@@ -49,6 +49,9 @@ class Reader:
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
             raise FileError(self.path, line, 1, "this line holds a control character") from None
+        except (ValueError, OverflowError):  # from PyYAML's `chr`, which names no place
+            line = text.count("\n", 0, max(text.find("\\U"), 0)) + 1
+            raise FileError(self.path, line, 1, "a \\U escape names no character") from None
         except RecursionError:
             raise FileError(self.path, 1, 1, "this file is nested too deeply") from None
         if root is None or _is_null(root):

@@ -132,6 +132,8 @@ class Database:
             while True:
                 self._idle.pop().connection.close()
 
+    __del__ = close
+
     def _failure(self, error: Exception, opened: _Open | None = None) -> JournalError:
         if opened:
             opened.connection.close()

@@ -40,6 +40,8 @@ class Status(StrEnum):
 class Outcome:
     job: Job
     corpus: Corpus
+    examples: int
+    """Not counting what we filed ourselves and nobody has read."""
     rule_counts: Counter[str]
     """Of every category that was learned."""
     notes: list[str]
@@ -68,7 +70,7 @@ def retrain(job: Job, progress: Progress = quiet, corpus: Corpus | None = None) 
             raise TooLittleMailError(f"{error}{corpus.omissions()}") from None
         counts = Counter(dict.fromkeys(learnable(mail), 0))
         counts.update(rule.category for file in learned.files for rule in file.rules)
-        outcome = Outcome(job, corpus, counts, notes)
+        outcome = Outcome(job, corpus, len(mail), counts, notes)
         history = History(job.rules)
         with nullcontext() if job.dry_run else history.locked():
             _replace(outcome, learned, history, ParsedRules(cache))

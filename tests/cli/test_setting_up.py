@@ -19,7 +19,7 @@ def test_init_writes_what_check_accepts_and_overwrites_nothing(tmp_path):
 
 
 def test_init_does_not_drop_the_options_of_an_account_in_silence(tmp_path):
-    assert "--imap" in run("init", "--password-file", "secret", cwd=tmp_path, status=1).stderr
+    assert "--imap" in run("init", "--password-file", "secret", cwd=tmp_path, status=2).stderr
     assert not list(tmp_path.iterdir())
 
 

@@ -96,6 +96,7 @@ def test_yaml_does_not_guess_types(config):
         ("accept: []", "1:9", "list is empty"),
         ("rules: \x01", "1:1", "control character"),
         ("[" * 5000, "1:1", "nested too deeply"),
+        ('state: x\nrules: "\\U99999999"', "2:1", "names no character"),
         ("listen: stmp://127.0.0.1:1", "1:9", "did you mean 'smtp'"),
         ("listen: smtp://127.0.0.1:99999", "1:9", "smtp://HOST:PORT"),
         ("listen: smtp://127.0.0.1:1", "1:9", "nowhere to go"),

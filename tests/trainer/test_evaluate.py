@@ -108,13 +108,16 @@ def test_a_replay_learns_a_folder_that_training_lacked(tmp_path, evaluate):
     assert 0.85 <= figures["accuracy"] < 1
 
 
+def test_options_that_cannot_work_are_a_mistake_on_the_command_line(evaluate):
+    assert "at least 2" in evaluate("mail", "--folds", "1", status=2)
+    assert "cannot go with" in evaluate("mail", "--replay", "--folds", "3", status=2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["mail", "--test", "empty"], "no sorted mail in .*empty"),
         (["mail", "--rules", "nowhere"], "cannot read the rules folder"),
-        (["mail", "--folds", "1"], "at least 2"),
-        (["mail", "--replay", "--folds", "3"], "cannot go with"),
         (["mail", "--html", "nowhere/page.html"], "no directory"),
         (["mail/billing.mbox"], "too little sorted mail"),
         (["mail", "--exclude", "*ing"], "too little sorted mail.*left out: billing"),

@@ -140,7 +140,6 @@ def test_a_first_dry_run_makes_no_rules_folder(tmp_path, train, monkeypatch):
         (["mail/.billing"], "too little sorted mail .* left out: INBOX"),
         (["mail", "--exclude", "*ing"], "technical has 20"),
         (["mail", "--unfiled", "biling"], "did you mean 'billing'"),
-        (["mail", "--watch", "--force"], "not for --watch"),
         (["mail", "--rules", "file"], "file.*Not a directory"),
     ],
 )
@@ -149,6 +148,10 @@ def test_a_mistake_is_one_line_that_names_the_cause(tmp_path, train, arguments, 
     write(tmp_path / "fresh.yaml", b"deliver: maildir:var/Maildir")
     assert re.match(f"error: .*{cause}", train(*arguments, status=1).err.splitlines()[-1])
     assert not (tmp_path / "rules").exists()
+
+
+def test_options_that_do_not_go_together_are_a_mistake_on_the_command_line(train):
+    assert "not for --watch" in train("mail", "--watch", "--force", status=2).err
 
 
 def test_the_command_line_the_configuration_and_the_learner_agree():

@@ -128,7 +128,7 @@ def _explained(error: Exception, endpoint: Endpoint) -> KitcatError:
     if isinstance(error, ssl.SSLCertVerificationError):
         return RefusedError(
             f"the certificate of {server} is not trusted: {error.verify_message.rstrip('.')} "
-            "(check the host name, or name a private authority in imap.ca_file)"
+            "(check the host name, or name a private authority in imap.ca_file or --ca-file)"
         )
     if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
         return RefusedError(
