@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kitcat_mail.rules import Classifier, Decision
 
 __all__ = ["Classifier", "Decision", "Handler", "KitcatError", "__version__"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {"Classifier": "rules", "Decision": "rules", "Handler": "daemon.handler"}
 
