@@ -168,8 +168,13 @@ class Journal:
         kept = "SELECT key, folder, confidence, time, already_read FROM filings WHERE mailbox = ?"
         recent = """SELECT identity, folder, confidence, time, already_read FROM decisions
             WHERE mailbox = ? AND identity IS NOT NULL ORDER BY id"""
-        rows = self.database.read(kept, (mailbox,)) + self.database.read(recent, (mailbox,))
-        return {row[0]: Filing._make(row[1:]) for row in rows}
+        found = {row[0]: Filing._make(row[1:]) for row in self.database.read(recent, (mailbox,))}
+        for row in self.database.read(kept, (mailbox,)):
+            filing = Filing._make(row[1:])
+            # Of two records of one filing, the kept one has followed any renaming of its folder.
+            if found.get(row[0], filing).time == filing.time:
+                found[row[0]] = filing
+        return found
 
     def keep_filings(self, mailbox: str, filings: Mapping[int, Filing]) -> None:
         """Remember just these past the retention limit: their mail is still in the folders."""

@@ -60,6 +60,9 @@ class Home(NamedTuple):
     by_person: bool
 
 
+NOWHERE = Home(None, 0.0, 0.0, by_person=False)
+"""Published over a decision of ours whose folder is gone. It leaves replies to the rules."""
+
 _Row = tuple[int, float, str | None, float, float]  # a Home's fields, and last the kind of tie
 
 
@@ -105,6 +108,23 @@ def find_home_or_hint(
     return None, _surest(rows, _BY_REPEAT, now - TOPIC_LIFETIME)
 
 
+def published_homes(journal: Journal, mailbox: str) -> dict[int, Home]:
+    query = "SELECT key, category, confidence, time, by_person FROM homes WHERE mailbox = ?"
+    return {row[0]: Home._make(row[1:]) for row in journal.database.read(query, (mailbox,))}
+
+
+def decided_homes(journal: Journal, mailbox: str) -> dict[int, Home]:
+    """What our own latest decisions answer, by `Links.key` and `Links.topic`."""
+    query = """SELECT message, topic, category, confidence, time FROM decisions
+        WHERE mailbox = ? ORDER BY id"""
+    latest = {
+        key: Home(category, confidence, time, by_person=False)
+        for *keys, category, confidence, time in journal.database.read(query, (mailbox,))
+        for key in keys
+    }
+    return {key: home for key, home in latest.items() if key is not None and home.category}
+
+
 def publish_homes(journal: Journal, mailbox: str, homes: Mapping[int, Home]) -> None:
     """Replace the mailbox's homes, each under a `Links.key` or a `Links.topic`."""
     journal.database.mirror("homes", mailbox, homes)
@@ -125,6 +145,8 @@ def _surest(rows: list[_Row], tie: float, since: float) -> Home | None:
     if not tied:
         return None
     by_person, time, category, confidence, _ = max(tied, key=itemgetter(0, 1))
+    if category is None and not by_person:
+        return None  # NOWHERE
     return Home(category, min(confidence, tie), time, bool(by_person))
 
 

@@ -18,8 +18,9 @@ from kitcat_mail.config.schema import plain_name
 from kitcat_mail.store.journal import Filing, Journal
 from kitcat_mail.store.threads import TOPIC_LIFETIME, Home, publish_homes
 from kitcat_mail.trainer.corpus import Corpus
-from kitcat_mail.trainer.job import Job
+from kitcat_mail.trainer.job import Job, own_folders
 from kitcat_mail.trainer.mail import Mail, by_age
+from kitcat_mail.trainer.whereabouts import Whereabouts, filed_at
 
 CORRECTION_WEIGHT = 3.0
 SETTLING_SECONDS = 5.0
@@ -41,7 +42,7 @@ class Feedback:
 
     def take(self, mail: Mail, ours: Filing | None = None) -> dict[int, Home]:
         """Take a message as it is filed now and as we filed it. Returns the homes that it sets."""
-        when = max(mail.date or mail.arrived or 0.0, ours.time if ours else 0.0)
+        when = filed_at(mail, ours)
         if ours is None or self.is_correction(mail, ours):
             self.examples.append(replace(mail, weight=CORRECTION_WEIGHT) if ours else mail)
             self.by_people.append(self.examples[-1])
@@ -92,6 +93,7 @@ def gather(corpus: Corpus, job: Job) -> Feedback:
         return feedback
     with closing(Journal.unhurried(job.state)) as journal:
         filings = journal.filings(name)
+        whereabouts = Whereabouts(journal, job.mailbox, corpus, filings)
         taken_back = []
         for mail in corpus.inbox:
             if (ours := filings.get(mail.links.identity)) and feedback.is_correction(mail, ours):
@@ -101,11 +103,13 @@ def gather(corpus: Corpus, job: Job) -> Feedback:
                     feedback.unsettled = True
         present = {}
         for mail in sorted(corpus.mail + taken_back, key=by_age):
-            feedback.take(mail, ours := filings.get(mail.links.identity))
+            feedback.take(mail, ours := whereabouts.filing(mail))
             if ours:
                 present[mail.links.identity] = ours
         # With no mail at all, a disk is more likely unmounted than every folder emptied.
         if corpus.mail and not job.dry_run:
-            publish_homes(journal, name, feedback.homes)
-            journal.keep_filings(name, present)
+            in_sight = bool(present or {*own_folders(job.mailbox)} & {*job.sources})
+            left_behind = whereabouts.left_behind(feedback.homes, in_sight=in_sight)
+            journal.keep_filings(name, present)  # first: the old homes are what shows a renaming
+            publish_homes(journal, name, left_behind | feedback.homes)
     return feedback

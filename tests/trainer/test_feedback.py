@@ -144,3 +144,88 @@ def test_a_dry_run_moves_no_thread(root, job):
     lessons(replace(job, dry_run=True))
 
     assert home_of(BY_REFERENCE, job) == "billing"
+
+
+def rename(root, folder, name):
+    (root / f".{folder}").rename(root / f".{name}")
+
+
+def routed(job, **folders):
+    routes = {category: Route(folder=folder) for category, folder in folders.items()}
+    mailbox = Mailbox(name="default", routes=routes)
+    return replace(job, mailbox=mailbox, selection=Job.of(mailbox).selection)
+
+
+@pytest.mark.parametrize("seen_before", [True, False])
+def test_renaming_a_folder_corrects_nothing(root, job, seen_before):
+    lessons(job)
+    deliver(root, job.state, NEW, "billing")
+    if seen_before:
+        lessons(job)
+    for old, new in ("billing", "invoices"), ("invoices", "money"):
+        rename(root, old, new)
+        deliver(root, job.state, mail(f"Filed by the old rules in {old}"), old)
+        assert lessons(job) == lessons(job) == []
+        assert home_of(BY_REFERENCE, job) == new
+
+    drag(root, NEW, "shipping")
+    assert lessons(job) == [({"shipping"}, CORRECTION_WEIGHT)]
+
+
+@pytest.mark.parametrize("corrected", [True, False])
+def test_merging_folders_neither_makes_a_correction_nor_undoes_one(root, job, corrected):
+    deliver(root, job.state, NEW, "billing")
+    if corrected:
+        drag(root, NEW, "shipping")
+    before = lessons(job)
+    for file in [*root.glob(".billing/cur/*"), *root.glob(".billing/new/*")]:
+        file.rename(root / ".shipping" / file.parent.name / file.name)
+
+    assert lessons(job) == before
+    assert home_of(BY_REFERENCE, job) == "shipping"
+
+
+def test_moving_the_only_message_of_a_folder_is_a_correction(root, job):
+    deliver(root, job.state, NEW, "legal")
+    lessons(job)
+    drag(root, NEW, "shipping")
+
+    assert lessons(job) == [({"shipping"}, CORRECTION_WEIGHT)]
+
+
+def test_changing_a_routes_folder_corrects_nothing(root, job):
+    deliver(root, job.state, NEW, "billing")
+    assert lessons(routed(job, billing="finance")) == []
+
+    rename(root, "billing", "money")
+    assert lessons(routed(job, billing="money")) == []
+    assert home_of(BY_REFERENCE, job) == "billing"
+
+
+@pytest.mark.parametrize("theirs", ["shipping", None])
+def test_a_thread_stays_corrected_after_its_message_is_archived(root, job, theirs):
+    deliver(root, job.state, NEW, "billing")
+    for folder in theirs, "Archive", "Trash":
+        drag(root, NEW, folder)
+        lessons(job)
+        assert home_of(BY_REFERENCE, job) == home_of(BY_SUBJECT, job) == (theirs or "the inbox")
+
+
+@pytest.mark.parametrize("name", ["invoices", "Trash.billing"])
+def test_a_reply_does_not_bring_back_a_folder_that_is_gone(root, job, name):
+    deliver(root, job.state, mail("Still there"), "shipping")
+    deliver(root, job.state, NEW, "billing")
+    drag(root, NEW, "Archive")
+    lessons(job)
+    assert home_of(BY_REFERENCE, job) == "billing"
+
+    rename(root, "billing", name)
+    lessons(job)
+    assert home_of(BY_REFERENCE, job) is home_of(BY_SUBJECT, job) is None
+
+
+def test_training_on_other_mail_leaves_our_threads_alone(tmp_path, job):
+    deliver(tmp_path / "elsewhere", job.state, NEW, "legal")
+    lessons(job)
+
+    assert home_of(BY_REFERENCE, job) == "legal"
