@@ -87,8 +87,10 @@ class History:
     def original(self, name: str, seal: str) -> bytes | None:
         """The file that was installed under this name with this checksum."""
         for record in self.records():
-            if record.seals.get(name) == seal and not record.edited:
-                return self._files(record.number)[name]
+            if record.seals.get(name) == seal:
+                content = self._files(record.number)[name]
+                if not (record.edited and is_edited(content)):
+                    return content
         return None
 
     @property
@@ -102,7 +104,8 @@ class History:
         """Put a new set in place of `live`. Returns its record, and notes for the user."""
         before = self._keep(live)
         if before and files == live:
-            record = replace(record, number=before.number, replaced=before.replaced)
+            edited = before.edited and any(map(is_edited, files.values()))
+            record = replace(record, number=before.number, replaced=before.replaced, edited=edited)
             record, notes = self._save(files, record), []
         else:
             record = self._save(files, replace(record, replaced=before and before.number))

@@ -16,7 +16,7 @@ from kitcat_mail.trainer import gates
 from kitcat_mail.trainer.cache import Cache
 from kitcat_mail.trainer.changes import Change, Move, changed_rules, moved_mail
 from kitcat_mail.trainer.corpus import Corpus, read_corpus
-from kitcat_mail.trainer.edits import compose, find_edits
+from kitcat_mail.trainer.edits import compose, find_edits, seal_of
 from kitcat_mail.trainer.feedback import study
 from kitcat_mail.trainer.fitting import Fit, TooLittleMailError, fit, learnable
 from kitcat_mail.trainer.history import History, Record
@@ -122,19 +122,19 @@ def _replace(outcome: Outcome, learned: Fit, history: History, parsed: ParsedRul
         # Whoever names other sources or options has chosen the result, and is only told its price.
         chosen = job.force or not origin or origin.recipe != record.recipe
         loss = origin and not job.force and gates.forsaken(origin.sizes, corpus.sizes, old, new)
-        if job.unattended and history.held and not job.force:
-            outcome.refusal = f"rolled back to set {history.held}; run `train` by hand to go on"
-        elif loss and job.has_default_sources:
+        if loss and job.has_default_sources:
             outcome.refusal = loss
         elif objection and not chosen:
             outcome.refusal = f"{objection}; `train --force` installs the new rules anyway"
         elif objection:
             outcome.notes.append(objection)
+    if live and job.unattended and history.held and not job.force:
+        outcome.refusal = f"rolled back to set {history.held}; run `train` by hand to go on"
     if outcome.refusal:
         outcome.status = Status.DRY_RUN if job.dry_run else Status.REFUSED
         return
     outcome.notes += [f"your edits to {LEARNED}/{name} are kept" for name in edits]
-    outcome.notes += _revived(seals, live, files)
+    outcome.notes += _revived(seals, live, files) + _orphaned(live, files)
     if not job.dry_run:
         _install(outcome, history, files, record, live)
         parsed.keep_only(files)
@@ -170,6 +170,15 @@ def _revived(seals: dict[str, str], live: RuleSet, files: RuleSet) -> list[str]:
     return [
         f"{LEARNED}/{name} was deleted but is learned again; to drop it, exclude its folder"
         for name in deleted
+    ]
+
+
+def _orphaned(live: RuleSet, files: RuleSet) -> list[str]:
+    return [
+        f"{LEARNED}/{name} now holds only your edits, which still file mail; "
+        "if its folder was renamed or deleted, move or delete them"
+        for name, content in files.items()
+        if seal_of(live.get(name, b"")) and not seal_of(content)
     ]
 
 

@@ -93,7 +93,7 @@ def test_a_persons_own_file_and_edits_to_a_vanished_category_stay(tmp_path, job,
     (job.rules / "learned/legal.rules").write_text("subpoena -> legal\n")
     edit(billing, r"\Z", "iban -> billing\n")
     (tmp_path / "mail/billing.mbox").unlink()
-    retrain(job)
+    assert "billing.rules now holds only your edits" in retrain(job).notes[-1]
     files = learned_files(job.rules)
     assert files["legal.rules"] == "subpoena -> legal\n"
     assert files["billing.rules"] == "iban -> billing\n"
@@ -113,6 +113,27 @@ def test_an_old_edited_set_can_be_restored_and_retrained(
     for _ in range(3):
         retrain_on_more(discard_edits=True)
     History(job.rules).roll_back(2)
+    retrain_on_more()
+    assert lines(billing, "iban")
+
+
+def test_an_edited_set_that_a_retrain_reproduces_is_never_pruned(job, retrain_on_more, monkeypatch):
+    monkeypatch.setattr(history, "KEPT_NEWEST", 1)
+    (job.rules / "learned/legal.rules").write_text("subpoena -> legal\n")
+    assert retrain(job).status is Status.UNCHANGED
+    for _ in range(3):
+        retrain_on_more(discard_edits=True)
+    History(job.rules).roll_back(2)
+    assert "legal.rules" in learned_files(job.rules)
+
+
+def test_rules_that_came_without_a_history_can_be_edited_after_a_retrain(
+    job, billing, retrain_on_more
+):
+    shutil.rmtree(job.rules / ".history")
+    (job.rules / "learned/legal.rules").write_text("subpoena -> legal\n")
+    retrain(job)
+    edit(billing, r"\Z", "iban -> billing\n")
     retrain_on_more()
     assert lines(billing, "iban")
 

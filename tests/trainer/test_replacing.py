@@ -126,6 +126,17 @@ def test_a_rollback_outlasts_unattended_training_but_not_a_persons(tmp_path, job
     assert retrain(replace(job, unattended=True)).status is Status.INSTALLED
 
 
+def test_a_rollback_outlasts_unattended_training_that_gives_the_same_rules(tmp_path, job):
+    write_mboxes(tmp_path / "mail", sorted_mail(5, ["jobs"]))
+    retrain(job)
+    History(job.rules).roll_back()
+    (tmp_path / "mail/jobs.mbox").unlink()
+    retrain(replace(job, unattended=True))
+
+    write_mboxes(tmp_path / "mail", sorted_mail(5, ["jobs"]))
+    assert retrain(replace(job, unattended=True)).status is Status.REFUSED
+
+
 def test_rollback_retraces_the_sets_that_were_in_force(tmp_path):
     archive = History(tmp_path)
     for name in "aba":
