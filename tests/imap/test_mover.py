@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from kitcat_mail.errors import KitcatError
@@ -209,3 +211,14 @@ def test_undo_takes_back_only_what_was_moved_and_is_still_there(owner, new_mover
     assert new_mover().undo(move) == 1
     assert owner.subjects() == {"Billing": ["earlier", "later"], "INBOX": ["moved"]}
     assert new_mover().undo(move) == 0
+
+
+@pytest.mark.parametrize("server", ["without MOVE"])
+def test_a_target_that_became_a_name_for_the_origin_holds_no_copy(owner, new_mover, tap):
+    owner.add("INBOX", raw := mail("precious"))
+    cut_short(new_mover(), tap, "COPY", obeyed=False)
+    target = owner.dovecot.maildir(owner.user) / ".Billing"
+    shutil.rmtree(target)
+    target.symlink_to(".")
+    new_mover().recover()
+    assert owner.dovecot.mail(owner.user).get("INBOX") == [raw]

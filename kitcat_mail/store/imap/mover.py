@@ -111,10 +111,10 @@ class Mover:
         self._session.select(target.path, target.name)
         spare = Counter(digest for _, digest in self._digests(list(copies.values())))
         origin = self._session.select(move.origin.path, move.origin.name, writable=True)
+        if origin.is_empty or origin.validity == target.validity:
+            return []  # if the two are one folder under two names, the "copy" is the original
         if origin.validity == move.origin.validity:
             suspects = list(copies)
-        elif origin.is_empty or origin.validity == target.validity:
-            return []  # if the two are one folder under two names, the "copy" is the original
         else:
             suspects = self._with_marks({move.marks[uid] for uid in copies})
         originals = []
