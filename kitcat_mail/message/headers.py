@@ -18,7 +18,7 @@ _ADDRESS = re.compile(r'(?<![^\s<>:;"])"?[^\s<>:;"@]++"?@[^\s<>:;"@]++')
 _BYTES_AN_ENCODED_WORD = 44  # keeps each under the 75 characters of RFC 2047 section 2
 
 
-def head_length(raw: bytes) -> int:
+def head_length(raw: bytes | bytearray) -> int:
     """The length of the header section, with the blank line that ends it."""
     if raw.startswith((b"\n", b"\r\n")):
         return raw.index(b"\n") + 1

@@ -31,7 +31,7 @@ _FROM_LINE = rb"""From\ (?:
 _SEPARATOR = re.compile(rb"\n" + _FROM_LINE, re.VERBOSE)
 _FIRST_LINE = re.compile(rb"(?:%b)?[\r\n]*%b" % (codecs.BOM_UTF8, _FROM_LINE), re.VERBOSE)
 _BETWEEN_MESSAGES = re.compile(rb"(?:\r?\n|(?<=\n))%b|[\r\n]{0,4}\Z" % _FROM_LINE, re.VERBOSE)
-_LENGTH = re.compile(rb"\nContent-Length: *(\d{1,8})\s")  # the digits bound what is read ahead
+_LENGTH = re.compile(rb"\nContent-Length: *(\d{1,7})\s")  # the digits bound what is read ahead
 _QUOTED_FROM = re.compile(rb"\n>(>*From )")
 _STATUS = re.compile(rb"\n(Status|X-Status|X-Mozilla-Status2?|X-IMAP):[ \t]*(\w*)")
 
@@ -131,6 +131,9 @@ def scan(stream: IO[bytes], start: bytes = b"") -> Iterator[Stored]:
             if message := _trim(data):
                 yield Stored(dropped + begin, message)
             begin = separator.end()
+            if begin > _CHUNK:  # reading ahead may keep this loop going to the end of the file
+                del buffer[:begin]
+                dropped, begin, searched = dropped + begin, 0, 0
         chunk = stream.read(_CHUNK)
         if not chunk:
             break
@@ -144,7 +147,7 @@ def scan(stream: IO[bytes], start: bytes = b"") -> Iterator[Stored]:
 
 def _stated_length(data: bytearray) -> int:
     """With the headers, or 0. mutt and Dovecot quote no line in a body, and give its length."""
-    head = data.find(b"\n\n") + 2
+    head = head_length(data)
     stated = _LENGTH.search(data, 0, head)
     return head + int(stated[1]) if stated else 0
 

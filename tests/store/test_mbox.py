@@ -71,6 +71,11 @@ def test_mutt_and_dovecot_state_a_bodys_length_and_quote_nothing(bodies, chunk):
         assert split(unquoted_mbox(messages)) == messages
 
 
+def test_a_length_counts_the_carriage_returns_too():
+    message = b"To: a\r\nContent-Length: 40\r\n\r\nFrom 0a1b2c3d Mon Sep 17 00:00:00 2001\r\n"
+    assert split(b"From a@b Tue Nov 14 22:13:20 2023\r\n%b\r\n" % message * 2) == [message] * 2
+
+
 @pytest.mark.parametrize("error", [-3, 2, 40, 5000, 10**30])
 def test_a_wrong_length_swallows_no_mail(error):
     messages = [with_length(b"first\n", error), TWO, ONE]
