@@ -88,6 +88,7 @@ def attachments(run: Run, cleanup: ExitStack) -> None:
 def other_paths(run: Run, cleanup: ExitStack) -> None:
     stacks = [
         ours.listener(ours.start(cleanup, run.scratch, run.rules), lmtp=True),
+        ours.listener(ours.start(cleanup, run.scratch, None), lmtp=True, name="LMTP, no rules"),
         ours.handler(cleanup, run.scratch, run.rules),
         ours.WatchedMaildir(cleanup, run.scratch, run.rules),
         ours.Forwarding(cleanup, run.scratch, run.rules),
