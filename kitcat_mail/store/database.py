@@ -72,35 +72,24 @@ class Database:
 
     def read(self, query: str, values: Sequence[object] = ()) -> list[Any]:
         """Reading never makes the file, which a command run as root would then own."""
-        opened = None
         try:
             if not (self._idle or self.path.exists()):
                 return []
-            opened = self._take(trust_seconds=1)
-            rows = opened.connection.execute(query, values).fetchall()
-        except (sqlite3.Error, OSError) as error:
-            raise self._failure(error, opened) from error
-        self._idle.append(opened)
-        return rows
+        except OSError as error:
+            raise self._failure(error) from error
+        with self._borrowed(trust_seconds=1) as connection:
+            return connection.execute(query, values).fetchall()
 
     def open(self) -> None:
-        try:
-            self._idle.append(self._take())
-        except (sqlite3.Error, OSError) as error:
-            raise self._failure(error) from error
+        with self._borrowed():
+            pass
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Hold the write lock from the start, so that what is read inside stays true."""
-        opened = None
-        try:
-            opened = self._take()
-            with opened.connection as connection:
-                connection.execute("BEGIN IMMEDIATE")
-                yield connection
-        except (sqlite3.Error, OSError) as error:
-            raise self._failure(error, opened) from error
-        self._idle.append(opened)
+        with self._borrowed() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
 
     def put(self, table: str, mailbox: str, rows: Mapping[int, tuple[object, ...]]) -> None:
         """Add or replace rows of a table whose primary key is (mailbox, key)."""
@@ -134,9 +123,19 @@ class Database:
 
     __del__ = close
 
-    def _failure(self, error: Exception, opened: _Open | None = None) -> JournalError:
-        if opened:
-            opened.connection.close()
+    @contextmanager
+    def _borrowed(self, trust_seconds: float = 0) -> Iterator[sqlite3.Connection]:
+        opened = None
+        try:
+            opened = self._take(trust_seconds)
+            yield opened.connection
+        except (sqlite3.Error, OSError) as error:
+            if opened:
+                opened.connection.close()
+            raise self._failure(error) from error
+        self._idle.append(opened)
+
+    def _failure(self, error: Exception) -> JournalError:
         self.close()
         return JournalError(f"cannot use the journal {self.path}: {error}")
 
