@@ -131,14 +131,12 @@ def scan(stream: IO[bytes], start: bytes = b"") -> Iterator[Stored]:
             if message := _trim(data):
                 yield Stored(dropped + begin, message)
             begin = separator.end()
-            if begin > _CHUNK:  # reading ahead may keep this loop going to the end of the file
-                del buffer[:begin]
-                dropped, begin, searched = dropped + begin, 0, 0
+            if begin > _CHUNK:  # keep the line end, with which the next separator may start
+                del buffer[: begin - 1]
+                dropped, begin, searched = dropped + begin - 1, 1, 0
         chunk = stream.read(_CHUNK)
         if not chunk:
             break
-        del buffer[:begin]
-        dropped, begin = dropped + begin, 0
         searched = max(0, len(buffer) - _LONGEST_SEPARATOR)
         buffer += chunk
     if message := _trim(buffer[begin:]):
