@@ -42,8 +42,9 @@ def test_confidence_is_the_share_that_is_right(method, folders):
     assert 0.5 < metrics.accuracy < 0.95
     # A hint may not state more than 1/2, however often it is right.
     limit = 0.07 if method in ("weighted", "boosted") else 0.12
-    # Two folders allow for mail that belongs in neither, and there is none here.
-    assert metrics.calibration_error < (max(limit, 0.1) if folders == 2 else limit)
+    if (method, folders) == ("boosted", 2):
+        limit = 0.1  # it allows for mail that belongs in neither, and there is none here
+    assert metrics.calibration_error < limit
 
 
 def test_confidence_holds_with_two_hundred_small_folders():
