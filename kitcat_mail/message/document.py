@@ -12,7 +12,7 @@ import msgspec
 from kitcat_mail.message.mime import Message
 from kitcat_mail.message.words import fold
 
-ANALYZER_VERSION = 1
+ANALYZER_VERSION = 2
 """Raise this when `analyze` changes its output: cached documents are then read again."""
 
 BREAK = "|"

@@ -10,10 +10,15 @@ from collections.abc import Iterable
 MAX_ADDRESS_HEADER = 64 * 1024
 MAX_ADDRESS = 254  # RFC 5321 section 4.5.3.1.3
 
+# Charset, encoding and text (RFC 2047 section 2). A language may follow the charset (RFC 2231).
+ENCODED_WORD = re.compile(r"=\?([\w.:-]{1,40})(?:\*[\w-]*+)?\?([BbQq])\?([^?]*+)\?=", re.ASCII)
+
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _OUR_HEADER = re.compile(rb"^X-KitCat-[^\n]*\n?(?:[ \t][^\n]*\n?)*", re.IGNORECASE | re.MULTILINE)
 _MESSAGE_ID = re.compile(r"<[^<>\s\x00-\x1f]{1,900}>")
-_NAME_OR_COMMENT = re.compile(r'"(?>(?:[^"\\]|\\.){0,200})"(?!@)|\([^()]{0,200}+\)')
+_NAME_OR_COMMENT = re.compile(
+    r'"(?>(?:[^"\\]|\\.){0,200})"(?!@)|\([^()]{0,200}+(?:\([^()]{0,200}+\)[^()]{0,200}+)?\)'
+)
 _ADDRESS = re.compile(r'(?<![^\s<>:;"])"?[^\s<>:;"@]++"?@[^\s<>:;"@]++')
 _BYTES_AN_ENCODED_WORD = 44  # keeps each under the 75 characters of RFC 2047 section 2
 

@@ -5,15 +5,19 @@ message whose structure cannot be read keeps its headers. The limits bound only 
 delivery always uses the original bytes.
 """
 
-import codecs
 import re
-from encodings import aliases, normalize_encoding
-from functools import lru_cache
 from itertools import filterfalse, islice
 
 from fast_mail_parser import ParseError, PyLazyMimePart, parse_email_tree
 
-from kitcat_mail.message.headers import addresses_in, date_in, head_length, message_ids_in
+from kitcat_mail.message.decoding import decode_text, decode_transfer, decode_words
+from kitcat_mail.message.headers import (
+    ENCODED_WORD,
+    addresses_in,
+    date_in,
+    head_length,
+    message_ids_in,
+)
 from kitcat_mail.message.words import fold
 
 MAX_TEXT = 200_000  # characters of text a message
@@ -29,41 +33,19 @@ _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*>?From [^\n:][^\n]*\n)?\s*")
 _ATTACHED_MESSAGE = re.compile(rb"822(?<=/rfc822)", re.IGNORECASE)
 # What the parser cannot refuse: a well-formed header that says nothing of the structure.
 _HARMLESS_HEADER = re.compile(rb"(?im)^(?!content-)[!-9;-~]++:.*(?:\n[ \t].*)*")
-_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
+_BASE64_LABEL = re.compile(rb"(?im)^content-transfer-encoding:\s*+base64")
 _EXTENSION = re.compile(r"\.(?![0-9]+\s*$)([A-Za-z0-9]{1,10})\s*$")  # not "Invoice 2024.03"
 # One of these tells mail from a note that happens to begin "Problem: no power".
 _MAIL_HEADER = re.compile(
     r"from|to|cc|subject|date|message-id|received|return-path|mime-version|(?:content|list|x)-.*"
 )
-# Mail programs write these labels and mean the larger charset (WHATWG Encoding, section 4.2).
-_SUPERSETS = {
-    "ascii": "utf-8",
-    "iso8859-1": "cp1252",
-    "iso8859-9": "cp1254",
-    "tis-620": "cp874",
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "big5": "big5hkscs",
-    "euc_kr": "cp949",
-    "shift_jis": "cp932",
-    "iso2022_jp": "iso2022_jp_ext",
-}
-_LABELS = aliases.aliases | {
-    "windows_874": "cp874",
-    "windows_31j": "cp932",
-    "x_sjis": "cp932",
-    "x_gbk": "gbk",
-    "iso_8859_8_i": "iso8859_8",
-}
-_CODECS = {name for name in _LABELS.values() if not name.endswith("_codec")} | {"koi8_u"}
-_CODECS -= {"rot_13", "mbcs"}
 
 
 class Message:
     """A parsed copy of a message. The body is decoded when it is asked for."""
 
-    def __init__(self, root: PyLazyMimePart, body: memoryview) -> None:
-        self._root, self._body = root, body
+    def __init__(self, root: PyLazyMimePart, body: memoryview, head: bytes = b"") -> None:
+        self._root, self._body, self._head = root, body, head
         self.headers = _headers(root)
         """Every value of every header, decoded, by lower-case name."""
         self.content_type = root.content_type
@@ -78,12 +60,24 @@ class Message:
         """The lower-cased addresses in the named headers."""
         if names not in self._addresses:
             values = [value for name in names for value in self.headers.get(name, ())]
-            self._addresses[names] = addresses_in(",".join(values))
+            value, found = ",".join(values), None
+            if value.count("@") > 1 and b"=?" in self._head:
+                # Once decoded, a name can hold commas, quotes and addresses of its own.
+                found = addresses_in(ENCODED_WORD.sub(" ", ",".join(self._undecoded(*names))))
+            self._addresses[names] = found or addresses_in(value)
         return self._addresses[names]
+
+    def _undecoded(self, *names: str) -> list[str]:
+        """The values of the named headers with their encoded words, which a NUL hides."""
+        headers = parse(self._head.replace(b"=?", b"=\0?")).headers
+        return [value.replace("\0", "") for name in names for value in headers.get(name, ())]
 
     @property
     def subject(self) -> str:
-        return self.header("subject")
+        subject = self.header("subject")
+        if "=?" in subject or "\ufffd" in subject:  # the parser is stricter than mail programs
+            return decode_words(next(iter(self._undecoded("subject")), subject)).strip()
+        return subject
 
     @property
     def sender(self) -> str:
@@ -113,7 +107,11 @@ class Message:
         """The text of the body and of attached messages, for analysis and not for display."""
         if self.content_type.startswith("multipart/") and not self._root.children:
             return str(self._body[:MAX_TEXT], "utf-8", "replace")  # its boundary never came
-        text = _TextReader().read(self._root, self.headers)
+        reader = _TextReader()
+        text = reader.read(self._root, self.headers)
+        if reader.was_refused:  # under a name that it does not know, the parser hands base64 over
+            relabelled = _BASE64_LABEL.sub(rb"\g<0>;", self._head + self._body)
+            text = _TextReader().read(parse(relabelled)._root)
         # The cut must not depend on line ends, which differ between a server and a disk.
         return text if len(text) <= MAX_TEXT else text.replace("\r", "")[:MAX_TEXT]
 
@@ -143,14 +141,15 @@ def parse(raw: bytes) -> Message:
         *kept, rest = raw[:MAX_INTRICATE].split(b"=?", MAX_ENCODED_WORDS)
         raw = b"=?".join([*kept, rest.replace(b"=?", b"= ")])
     body_start = head_length(raw)
+    head = raw[:body_start]
     try:
-        message = Message(parse_email_tree(raw, mode="lazy"), memoryview(raw)[body_start:])
+        message = Message(parse_email_tree(raw, mode="lazy"), memoryview(raw)[body_start:], head)
     except ParseError:
         if b"\r" in raw:  # the parser refuses a line that starts with one
             return parse(_with_line_feeds(raw))
         message = _as_plain_text(raw[body_start:])
-        head = b"\n".join([*_HARMLESS_HEADER.findall(raw, 0, body_start), b"\n"])
-        message.headers = _headers(parse_email_tree(head, mode="lazy"))
+        head = b"\n".join([*_HARMLESS_HEADER.findall(head), b"\n"])
+        message.headers, message._head = _headers(parse_email_tree(head, mode="lazy")), head
     return message if any(map(_MAIL_HEADER.fullmatch, message.headers)) else _as_plain_text(whole)
 
 
@@ -205,6 +204,7 @@ class _TextReader:
 
     def __init__(self) -> None:
         self._parts_left, self._bytes_left = MAX_PARTS, MAX_MARKUP
+        self.was_refused = False
 
     def read(self, part: PyLazyMimePart, headers: dict[str, list[str]] | None = None) -> str:
         self._parts_left -= 1
@@ -219,16 +219,19 @@ class _TextReader:
             return "\n".join([self.read(child) for child in part.children])
         if not _is_text(part):
             return ""
-        return self._decode(part, " ".join((headers or _headers(part)).get("content-type", ())))
+        return self._decode(part, headers or _headers(part))
 
-    def _decode(self, part: PyLazyMimePart, content_type: str) -> str:
+    def _decode(self, part: PyLazyMimePart, headers: dict[str, list[str]]) -> str:
         try:
             content = (part.content or b"")[: self._bytes_left]
         except ParseError:
+            self.was_refused = True
             return ""
         self._bytes_left -= len(content)
-        label = _CHARSET.search(content_type)
-        text = content.decode(_codec(label[1].lower()) if label else "utf-8", "replace")
+        if encoding := headers.get("content-transfer-encoding"):
+            content = decode_transfer(content, encoding[0].lower())
+        content_type = " ".join(headers.get("content-type", ())).lower()
+        text = decode_text(content, content_type)
         if part.content_type.startswith("text/html"):
             from kitcat_mail.message.html import visible_text  # plain mail never loads the parser
 
@@ -244,12 +247,3 @@ def _merged(alternatives: list[str]) -> str:
         merged += filterfalse(known.__contains__, words)
         known.update(words)
     return " ".join(merged)
-
-
-@lru_cache(maxsize=256)
-def _codec(label: str) -> str:
-    """The codec for a charset label. Only real charsets are looked up; the rest read as UTF-8."""
-    name = normalize_encoding(label)
-    name = _LABELS.get(name, name)
-    codec = codecs.lookup(name).name if name in _CODECS else "utf-8"
-    return _SUPERSETS.get(codec, codec)

@@ -88,6 +88,52 @@ def test_subjects_are_decoded(subject):
     assert parse(mail(subject)).subject == "Größe"
 
 
+@pytest.mark.parametrize(
+    ("subject", "expected"),
+    [
+        ("=?utf-8?q?Gr=C3?=\r\n =?UTF-8?b?tsOfZQ==?=", "Größe"),
+        ("=?utf-8?q?Gr=C3=B6?==?iso-8859-1?q?=DFe?=", "Größe"),
+        ("[shop]=?utf-8?q?Gr=C3=B6=C3=9Fe_42?=. Thanks", "[shop]Größe 42. Thanks"),
+        ("Re: =?utf-8?b?R3LDtsOfZQ?= or =?utf-8*de?q?Ma=C3=9F?=", "Re: Größe or Maß"),
+        ("=?cp932?b?kL+LgY+R?=", "請求書"),
+        ("Is 2+2=? hard", "Is 2+2=? hard"),
+    ],
+)
+def test_sloppy_encoded_words_read_as_in_a_mail_program(subject, expected):
+    assert parse(mail(subject)).subject == expected
+
+
+@pytest.mark.parametrize(
+    ("content_type", "content"),
+    [
+        ("text/html", '<meta charset="windows-1251">счёт'.encode("cp1251")),
+        ("text/html", '<META content="text/html; charset=KOI8-R">счёт'.encode("koi8_r")),
+        ("text/html", '<meta charset="utf-16">счёт'.encode()),
+        ("text/html; charset=utf-8", '<meta charset="windows-1251">счёт'.encode()),
+        ("text/plain", "счёт".encode("utf-16")),
+        ("text/plain; charset=iso-8859-1", "счёт".encode("utf-8-sig")),
+    ],
+)
+def test_a_charset_may_be_declared_in_the_content(content_type, content):
+    assert words(part(content_type, content)) == ["счёт"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "content"),
+    [
+        ("base64", b"cGFzdCBk\r\ndWU=\r\n\r\n-- \r\nTo leave the list, write to us\r\n"),
+        ("base64", b"cGFzdCBkdWU"),
+        ("base64", b"cGFzdA==\r\nIGR1ZQ==="),
+        ("base64", b"cGFzdCBkdWUgI"),
+        ("BASE64 ", b"cGFzdCBkdWU="),
+        ("quoted-printable;", b"pa=\r\nst=20due"),
+    ],
+)
+def test_sloppy_transfer_encodings_are_read(encoding, content):
+    text = part("text/plain", content, f"Content-Transfer-Encoding: {encoding}")
+    assert words(text) == words(multipart("mixed", text)) == ["past", "due"]
+
+
 def test_html_gives_the_words_that_a_reader_sees():
     page = (
         b"<style>p {color: red}</style><script>hidden()</script><p>one</p><p><b>t</b>w<!-- x -->o"
@@ -124,6 +170,26 @@ def test_a_date_at_the_end_of_a_file_name_is_no_extension():
 def test_addresses_may_be_separated_by_semicolons():
     message = parse(mail(to="a@example.org; Bo <b@example.org>"))
     assert message.addresses("to") == ["a@example.org", "b@example.org"]
+
+
+@pytest.mark.parametrize(
+    "name", ["jö@bank.example, Jö", "Jö <jo@bank.example>; Sales", 'Jö "the boss', "Jö :("]
+)
+def test_an_encoded_name_is_never_taken_for_addresses(name):
+    jo = f"=?utf-8?b?{base64.b64encode(name.encode()).decode()}?= <jo@example.net>"
+    message = parse(mail(sender=jo, to=f'{jo}, "Bo" <bo@example.org> (desk)'))
+    assert message.sender == "jo@example.net"
+    assert message.addresses("to") == ["jo@example.net", "bo@example.org"]
+
+
+def test_an_address_that_was_encoded_with_its_name_is_still_found():
+    sender = "=?utf-8?q?jo=40example=2Enet_=3Cjo=40example=2Enet=3E?="
+    assert parse(mail(sender=sender)).sender == "jo@example.net"
+
+
+def test_a_comment_may_hold_a_comment():
+    sender = "root@example.net (Cron (daily) on db@example.org)"
+    assert parse(mail(sender=sender)).sender == "root@example.net"
 
 
 def test_header_terms():
