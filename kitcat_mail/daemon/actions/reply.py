@@ -29,10 +29,12 @@ class Responder:
         routes = mailbox.routes.values()
         self._letters = {route.reply: Letter(route.reply) for route in routes if route.reply}
         self._limits: Limits = _shared_limits(replies) if replies.redis else journal
-        self._authors = {each.author.address.casefold() for each in self._letters}
+        authors = [each.author.address for each in self._letters]
+        logins = [source.user for source in mailbox.listen if "@" in source.user]
+        self._addresses = {address.casefold() for address in authors + logins}
 
     def objection(self, settings: Reply, mail: Mail) -> str | None:
-        ours = self._authors | {address.casefold() for address in mail.envelope.recipients}
+        ours = self._addresses | {address.casefold() for address in mail.envelope.recipients}
         # A pattern that accepts any domain says nothing about who we are.
         patterns = [each for each in self._mailbox.accept if each.rpartition("@")[2] != "*"]
 
