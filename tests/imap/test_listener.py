@@ -1,14 +1,17 @@
 import logging
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
 import yaml
+from imapclient import SocketTimeout
 
 from kitcat_mail import config
 from kitcat_mail.daemon import imap
 from kitcat_mail.errors import KitcatError
+from kitcat_mail.store.imap import login, session
 from support.daemon import pipeline_of
 from support.mail import mail
 from support.servers import free_port, wait_until
@@ -112,6 +115,16 @@ def test_the_backlog_is_neither_moved_nor_answered(owner, listening, relay):
         owner.add("INBOX", refund("new"))
         owner.wait_for({"INBOX": ["old", "recent"], "Billing": ["new"]})
     assert [sent.recipients for sent in relay.mail] == [["new@example.net"]]
+
+
+def test_the_login_is_one_of_our_addresses(owner, listening, relay):
+    def to_us(sender):
+        return mail(sender, "refund", to=owner.user, headers={"Return-Path": f"<{sender}>"})
+
+    with listening(**routes(relay, reply={"template": "thanks.txt", "from": "desk@example.org"})):
+        owner.add("INBOX", to_us("ann@example.net"), to_us(owner.user))
+        owner.wait_for({"Billing": ["ann@example.net", owner.user]})
+    assert [sent.recipients for sent in relay.mail] == [["ann@example.net"]]
 
 
 def test_mail_that_came_while_we_were_stopped_is_sorted(owner, listening):
@@ -277,6 +290,28 @@ def test_a_dropped_copy_and_then_a_new_uidvalidity_leave_one_copy(owner, listeni
         assert tap.broke.wait(30)
         owner.add("INBOX", refund("later"))
         owner.wait_for({"Billing": ["later", "once"]})
+
+
+@pytest.mark.parametrize("server", ["without MOVE"])
+def test_a_slow_copy_is_waited_for_and_not_asked_for_again(owner, listening, tap, monkeypatch):
+    both, copied = threading.Barrier(2), threading.Event()
+
+    def dawdle(line):
+        if b"UID COPY" in line:
+            with suppress(threading.BrokenBarrierError):
+                both.wait(2)
+            copied.set()
+        return line
+
+    for module in login, session:
+        monkeypatch.setattr(module, "TIMEOUT", SocketTimeout(connect=15, read=1))
+    tap.edit_command = dawdle
+    with listening():
+        owner.add("INBOX", refund("once"))
+        assert copied.wait(30)
+        wait_until(lambda: tap.count("^UID EXPUNGE"), "the move")
+    assert owner.subjects() == {"Billing": ["once"]}
+    assert tap.count("^UID COPY") == 1
 
 
 @pytest.mark.parametrize("server", ["without MOVE"])

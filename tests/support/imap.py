@@ -94,7 +94,7 @@ class Tap:
         self._server = socket.create_server(("127.0.0.1", 0))
         self.port = self._server.getsockname()[1]
         self.commands, self.downloaded, self.last_response = [], 0, b""
-        self.edit_response = bytes
+        self.edit_command = self.edit_response = bytes
         self.broke = threading.Event()
         self._plan = self._held = None
 
@@ -151,7 +151,7 @@ class Tap:
         tag, _, command = line.decode().partition(" ")
         self.commands.append(command or tag)
         if not (self._plan and self._plan[0].match(command)):
-            far.sendall(line + b"\r\n")
+            far.sendall(self.edit_command(line) + b"\r\n")
             return True
         (_, obeyed, action), self._plan = self._plan, None
         if obeyed == "later":

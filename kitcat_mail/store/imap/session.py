@@ -30,6 +30,9 @@ from kitcat_mail.store.imap.login import (
 BATCH = 500
 """The most UIDs in a command, which keeps its line under the 8,192 bytes of RFC 7162 section 4."""
 _GLANCE = 0.25  # seconds between looks at `stop`
+# A server goes on with a copy after we hang up, so to give up and ask again doubles the mail.
+# SMTP waits as long for the same reason (RFC 5321 section 4.5.3.2.6).
+_LONGEST_COPY = 600
 _FAREWELL = 1  # the longest wait for an answer when we are leaving
 
 Items = dict[bytes, Any]
@@ -122,7 +125,11 @@ class Session:
         """Move one batch. Without MOVE, a break halfway leaves it in both folders."""
         atomic = self.offers("MOVE")  # RFC 6851
         with self.to(f"move mail to '{name}'") as client:
-            (client.move if atomic else client.copy)(_uid_set(uids), path)
+            client.socket().settimeout(_LONGEST_COPY)
+            try:
+                (client.move if atomic else client.copy)(_uid_set(uids), path)
+            finally:
+                client.socket().settimeout(TIMEOUT.read)
         if not atomic:
             self.delete(uids)
 
