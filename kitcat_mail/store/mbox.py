@@ -20,6 +20,7 @@ from kitcat_mail.store.source import Entry, Folder, file_version
 
 _CHUNK = 1 << 20
 _LONGEST_SEPARATOR = 1024
+_LONGEST_HEAD = 1 << 16
 # Not every writer quotes "From " in a body, so the line has to look the part: it has the
 # timestamp of RFC 4155 appendix A or, since Thunderbird writes less, a header after it.
 _FROM_LINE = rb"""From\ (?:
@@ -31,6 +32,10 @@ _FROM_LINE = rb"""From\ (?:
 _SEPARATOR = re.compile(rb"\n" + _FROM_LINE, re.VERBOSE)
 _FIRST_LINE = re.compile(rb"(?:%b)?[\r\n]*%b" % (codecs.BOM_UTF8, _FROM_LINE), re.VERBOSE)
 _BETWEEN_MESSAGES = re.compile(rb"(?:\r?\n|(?<=\n))%b|[\r\n]{0,4}\Z" % _FROM_LINE, re.VERBOSE)
+# Git starts each patch with a separator of one fixed date.
+_START_OF_MAIL = re.compile(
+    rb"\n\r?\n(?=%b[\w-]+:)(?!From\ \w+\ Mon\ Sep\ 17\ 00:00:00\ 2001)" % _FROM_LINE, re.VERBOSE
+)
 _LENGTH = re.compile(rb"\nContent-Length: *(\d{1,7})\s")  # the digits bound what is read ahead
 _QUOTED_FROM = re.compile(rb"\n>(>*From )")
 _STATUS = re.compile(rb"\n(Status|X-Status|X-Mozilla-Status2?|X-IMAP):[ \t]*(\w*)")
@@ -124,9 +129,13 @@ def scan(stream: IO[bytes], start: bytes = b"") -> Iterator[Stored]:
     while True:
         while separator := _SEPARATOR.search(buffer, max(begin - 1, searched)):
             data = buffer[begin : separator.start() + 1]
-            length = _stated_length(data)
-            if length > len(data) and _ends_at(begin + length, buffer, stream):
-                searched = begin + length - 1
+            end = begin + _stated_length(data)
+            if (
+                end > begin + len(data)
+                and _ends_at(end, buffer, stream)
+                and not _hides_mail(buffer, begin, end)
+            ):
+                searched = end - 1
                 continue
             if message := _trim(data):
                 yield Stored(dropped + begin, message)
@@ -152,9 +161,22 @@ def _stated_length(data: bytearray) -> int:
 
 def _ends_at(offset: int, buffer: bytearray, stream: IO[bytes]) -> bool:
     """Whether a separator or the end is there, since a length may be stale. Extends the buffer."""
-    while len(buffer) < offset + _LONGEST_SEPARATOR and (chunk := stream.read(_CHUNK)):
+    while len(buffer) < offset + _LONGEST_HEAD and (chunk := stream.read(_CHUNK)):
         buffer += chunk
     return offset <= len(buffer) and _BETWEEN_MESSAGES.match(buffer, offset) is not None
+
+
+def _hides_mail(buffer: bytearray, begin: int, end: int) -> bool:
+    """Whether a length is stale, and only by chance ends where a later message does.
+
+    A program that states lengths gives one to each message. So mail within the length was pasted
+    there if it has none, while the message after it has.
+    """
+    within = _START_OF_MAIL.search(buffer, begin, end)
+    if not within:
+        return False
+    inner, after = (buffer[start : start + _LONGEST_HEAD] for start in (within.end(), end))
+    return bool(_stated_length(inner) or not _stated_length(after.lstrip()))
 
 
 def _trim(data: bytearray) -> bytes:

@@ -82,6 +82,23 @@ def test_a_wrong_length_swallows_no_mail(error):
     assert split(unquoted_mbox(messages)) == messages
 
 
+@pytest.mark.parametrize("hidden", [1, 2])
+@pytest.mark.parametrize("later", [[ONE, TWO], [with_length(b"second\n"), with_length(b"third\n")]])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_a_stale_length_that_ends_just_at_a_later_message_hides_none(hidden, later, line_end):
+    body = b"first\n" + unquoted_mbox(later[:hidden])
+    error = len(body.replace(b"\n", line_end)) - len(b"first\n")
+    messages = [with_length(b"first\n", error), *later]
+    data = unquoted_mbox(messages).replace(b"\n", line_end)
+    assert split(data) == [raw.replace(b"\n", line_end) for raw in messages]
+
+
+def test_a_length_holds_a_pasted_message_or_a_patch_together():
+    pasted = with_length(b"See:\n\n" + unquoted_mbox([ONE]))
+    patch = with_length(b"See:\n\nFrom 0a1b2c3d Mon Sep 17 00:00:00 2001\nFrom: a@b\n\ndiff\n")
+    assert split(unquoted_mbox([pasted, patch, TWO])) == [pasted, patch, TWO]
+
+
 def test_mail_that_a_client_has_deleted_is_not_listed_and_flags_are_read(tmp_path):
     headers = [
         b"X-IMAP: 1 2",
