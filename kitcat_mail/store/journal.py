@@ -77,6 +77,11 @@ def short_key(*parts: str) -> int:
     return int.from_bytes(_digest(parts)[:8], signed=True)
 
 
+def as_array(values: Iterable[int | str | None]) -> str:
+    """For `json_each`, since a query takes only so many parameters."""
+    return _encode(list(values)).decode()
+
+
 def content_key(message: Message, raw: bytes) -> str:
     """What a retry shares with the first attempt, and no other message does.
 
@@ -163,13 +168,15 @@ class Journal:
         entries = (_decode(entry) for (entry,) in rows)
         return [entry for entry in entries if mailbox in (None, entry.mailbox)]
 
-    def filings(self, mailbox: str) -> dict[int, Filing]:
-        """Where we last put each message, by its `Links.identity`."""
-        kept = "SELECT key, folder, confidence, time, already_read FROM filings WHERE mailbox = ?"
-        recent = """SELECT identity, folder, confidence, time, already_read FROM decisions
-            WHERE mailbox = ? AND identity IS NOT NULL ORDER BY id"""
-        found = {row[0]: Filing._make(row[1:]) for row in self.database.read(recent, (mailbox,))}
-        for row in self.database.read(kept, (mailbox,)):
+    def filings(self, mailbox: str, among: Iterable[int]) -> dict[int, Filing]:
+        """Where we last put each of these messages, by its `Links.identity`."""
+        columns, values = "folder, confidence, time, already_read", (mailbox, as_array(among))
+        wanted = "IN (SELECT value FROM json_each(?2))"
+        kept = f"SELECT key, {columns} FROM filings WHERE mailbox = ?1 AND key {wanted}"
+        recent = f"""SELECT identity, {columns} FROM decisions
+            WHERE mailbox = ?1 AND identity {wanted} ORDER BY id"""
+        found = {row[0]: Filing._make(row[1:]) for row in self.database.read(recent, values)}
+        for row in self.database.read(kept, values):
             filing = Filing._make(row[1:])
             # Of two records of one filing, the kept one has followed any renaming of its folder.
             if found.get(row[0], filing).time == filing.time:

@@ -7,7 +7,7 @@ ours, and then the newest message counts. Whatever takes a journal raises Journa
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from functools import cache
 from itertools import count, islice
 from operator import itemgetter
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from kitcat_mail.message import Message
 from kitcat_mail.message.headers import date_in
-from kitcat_mail.store.journal import DAY, Journal, short_key
+from kitcat_mail.store.journal import DAY, Journal, as_array, short_key
 
 # "Re:", "AW:", "Re[2]:", "Fwd:", "回复：" and their kin, which lists mix with their [tags].
 _REPLY_MARK = (
@@ -113,16 +113,29 @@ def published_homes(journal: Journal, mailbox: str) -> dict[int, Home]:
     return {row[0]: Home._make(row[1:]) for row in journal.database.read(query, (mailbox,))}
 
 
-def decided_homes(journal: Journal, mailbox: str) -> dict[int, Home]:
-    """What our own latest decisions answer, by `Links.key` and `Links.topic`."""
-    query = """SELECT message, topic, category, confidence, time FROM decisions
-        WHERE mailbox = ? ORDER BY id"""
+def decided_homes(journal: Journal, mailbox: str, keys: Set[int]) -> dict[int, Home]:
+    """What our own latest decisions answer for these, each a `Links.key` or a `Links.topic`."""
+    query = """WITH wanted AS (SELECT value FROM json_each(?2))
+        SELECT message, topic, category, confidence, time FROM decisions
+        WHERE mailbox = ?1 AND (message IN wanted OR topic IN wanted) ORDER BY id"""
+    rows = journal.database.read(query, (mailbox, as_array(keys)))
     latest = {
         key: Home(category, confidence, time, by_person=False)
-        for *keys, category, confidence, time in journal.database.read(query, (mailbox,))
-        for key in keys
+        for *both, category, confidence, time in rows
+        for key in both
     }
-    return {key: home for key, home in latest.items() if key is not None and home.category}
+    return {key: home for key, home in latest.items() if key in keys and home.category}
+
+
+def decided_keys(journal: Journal, mailbox: str, wanted: Callable[[str], bool]) -> set[int]:
+    """Each `Links.key` and `Links.topic` that we have ever filed under a wanted category."""
+    filed = "FROM decisions WHERE mailbox = ?1 AND category"
+    found = journal.database.read(f"SELECT DISTINCT category {filed} IS NOT NULL", (mailbox,))
+    if not (categories := [category for (category,) in found if wanted(category)]):
+        return set()
+    query = f"SELECT message, topic {filed} IN (SELECT value FROM json_each(?2))"
+    rows = journal.database.read(query, (mailbox, as_array(categories)))
+    return {key for row in rows for key in row if key is not None}
 
 
 def publish_homes(journal: Journal, mailbox: str, homes: Mapping[int, Home]) -> None:

@@ -92,7 +92,7 @@ def gather(corpus: Corpus, job: Job) -> Feedback:
             feedback.take(mail)
         return feedback
     with closing(Journal.unhurried(job.state)) as journal:
-        filings = journal.filings(name)
+        filings = journal.filings(name, (m.links.identity for m in corpus.mail + corpus.inbox))
         whereabouts = Whereabouts(journal, job.mailbox, corpus, filings)
         taken_back = []
         for mail in corpus.inbox:

@@ -51,16 +51,18 @@ def plan_sort(
 ) -> Plan:
     """Decide on each message, and change nothing."""
     plan, here = Plan(folder), plain_name(folder.name)
-    entries, messages = folder.entries(), []
-    filings = journal.filings(mailbox.name) if journal else {}
+    entries, found, messages = folder.entries(), [], []
     for done, (entry, raw) in enumerate(folder.read(entries), 1):
-        mail = read_mail(raw)
+        found.append((entry, read_mail(raw)))
+        progress("Reading", done, len(entries))
+    identities = (mail.links.identity for _, mail in found)
+    filings = journal.filings(mailbox.name, identities) if journal else {}
+    for entry, mail in found:
         ours = filings.get(mail.links.identity)
         if ours and ours.folder and plain_name(ours.folder) != here:
             plan.put_by_people += 1
         else:
             messages.append((entry, mail))
-        progress("Reading", done, len(entries))
     messages.sort(key=lambda message: by_age(message[1]))
     decider = Decider(classifier, replace(mailbox, shadow=False), journal)
     for verdict in _decide(messages, decider, here):

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from kitcat_mail.config import Mailbox
 from kitcat_mail.config.schema import plain_name
 from kitcat_mail.store.journal import Filing, Journal
-from kitcat_mail.store.threads import NOWHERE, Home, decided_homes, published_homes
+from kitcat_mail.store.threads import NOWHERE, Home, decided_homes, decided_keys, published_homes
 from kitcat_mail.trainer.corpus import Corpus
 from kitcat_mail.trainer.mail import Mail
 
@@ -28,9 +28,12 @@ class Whereabouts:
         self, journal: Journal, mailbox: Mailbox, corpus: Corpus, filings: Mapping[int, Filing]
     ) -> None:
         self._mailbox, self._corpus, self._filings = mailbox, corpus, filings
+        self._journal = journal
         self._folders = set(map(plain_name, corpus.folders))
         self._published = published_homes(journal, mailbox.name)
-        self._decided = decided_homes(journal, mailbox.name)
+        # Most decisions are about mail that is long gone, and to load them all takes seconds.
+        keys = {mail.links.key for mail in corpus.mail if mail.links.key is not None}
+        self._decided = decided_homes(journal, mailbox.name, keys | self._published.keys())
         self._heirs = dict(self._find_heirs())
 
     def filing(self, mail: Mail) -> Filing | None:
@@ -48,8 +51,11 @@ class Whereabouts:
 
         A folder can be known to be gone only if those that the daemon files into are `in_sight`.
         """
-        found = {}
-        for key, decided in self._decided.items():
+        found, name, decisions = {}, self._mailbox.name, self._decided
+        if in_sight:
+            keys = decided_keys(self._journal, name, lambda each: not self._has_folder(each))
+            decisions = decisions | decided_homes(self._journal, name, keys - decisions.keys())
+        for key, decided in decisions.items():
             if key in homes or decided.time >= self._corpus.started:
                 continue
             last = self._published.get(key, decided)

@@ -62,8 +62,8 @@ def test_only_mail_that_was_really_filed_counts_as_filed(tmp_path):
     )
 
     assert journal.counts(time.time() - HOUR) == {("support", "billing"): 1, ("support", None): 2}
-    folders = {identity: ours.folder for identity, ours in journal.filings("support").items()}
-    assert folders == {1: "Billing", 2: None}
+    filings = journal.filings("support", [1, 2, 3])
+    assert {identity: ours.folder for identity, ours in filings.items()} == {1: "Billing", 2: None}
 
 
 def test_old_decisions_go_but_actions_outlast_a_senders_retries(tmp_path, monkeypatch):
@@ -186,6 +186,7 @@ def test_a_journal_of_the_first_release_still_answers(tmp_path):
     reply = parse(b"From: ann@example.org\nSubject: Re: Order\n\n")
 
     assert journal.lookup("<1@example.org>")[0].folder == "Billing"
-    assert journal.filings("support")[links(first).identity].folder == "Billing"
+    (ours,) = journal.filings("support", [links(first).identity]).values()
+    assert ours.folder == "Billing"
     assert find_home(journal, "support", links(reply), 1.7e9).category == "returns"
     assert journal.done_at("key", "forward", "bo@example.org") == 1.7e9
