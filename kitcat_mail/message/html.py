@@ -9,8 +9,9 @@ MAX_TAGS = 20_000
 # Building an HTML tree is quadratic in its nesting, so long pages are parsed piece by piece.
 _TAGS_A_PIECE = 1000
 
+_UNSHOWN = ["style", "script", "title", "iframe", "noframes", "noembed"]
 _PIECE = re.compile(rf"(?:<[^<]*+|[^<]++){{1,{_TAGS_A_PIECE}}}")
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_COMMENT = re.compile(r"<!(?=--).*?(?:--!?>|\Z)", re.DOTALL)  # "<!-->" is a whole one
 # Only these tags and comments can stand inside a word; every other tag ends it.
 _WORD_ENDING_TAG = re.compile(
     r"<(?<=\S<)(?!!--|/?(?:b|i|u|em|strong|span|font|big|small|wbr)[\s/>])", re.I | re.ASCII
@@ -25,7 +26,7 @@ _CROWDED_TAG = re.compile(
 
 
 def visible_text(html: str) -> str:
-    """The text of the first `MAX_TAGS` tags, without styles, scripts and comments."""
+    """The text of the first `MAX_TAGS` tags, without the title, styles, scripts and comments."""
     if html.count("<") < _TAGS_A_PIECE:
         return _text(html)
     pieces = islice(_PIECE.finditer(_COMMENT.sub("", html)), MAX_TAGS // _TAGS_A_PIECE)
@@ -36,5 +37,5 @@ def _text(html: str) -> str:
     if len(html) > _LONG_PIECE and (crowded := _CROWDED_TAG.search(html)):
         html = html[: crowded.start()]
     tree = LexborHTMLParser(_WORD_ENDING_TAG.sub(" <", html))
-    tree.strip_tags(["style", "script"])
+    tree.strip_tags(_UNSHOWN)
     return tree.root.text() if tree.root else ""

@@ -11,6 +11,7 @@ from itertools import filterfalse, islice
 from fast_mail_parser import ParseError, PyLazyMimePart, parse_email_tree
 
 from kitcat_mail.message.decoding import decode_text, decode_transfer, decode_words
+from kitcat_mail.message.formats import shown_text
 from kitcat_mail.message.headers import (
     ENCODED_WORD,
     addresses_in,
@@ -34,6 +35,7 @@ _ATTACHED_MESSAGE = re.compile(rb"822(?<=/rfc822)", re.IGNORECASE)
 # What the parser cannot refuse: a well-formed header that says nothing of the structure.
 _HARMLESS_HEADER = re.compile(rb"(?im)^(?!content-)[!-9;-~]++:.*(?:\n[ \t].*)*")
 _BASE64_LABEL = re.compile(rb"(?im)^content-transfer-encoding:\s*+base64")
+_QUOTED_NAME = re.compile(r'name="([^"]*)"', re.IGNORECASE)
 _EXTENSION = re.compile(r"\.(?![0-9]+\s*$)([A-Za-z0-9]{1,10})\s*$")  # not "Invoice 2024.03"
 # One of these tells mail from a note that happens to begin "Problem: no power".
 _MAIL_HEADER = re.compile(
@@ -120,13 +122,13 @@ class Message:
         """The type of each attachment: its file extension, or else its MIME subtype."""
         types, parts = [], [self._root]
         for part in islice(parts, MAX_PARTS):
-            parts.extend(part.children)
-            if extension := _EXTENSION.search(part.filename[-20:]):
-                types.append(extension[1].lower())
-            elif part.is_message:
-                types.append("eml")
-            elif not (_is_text(part) or part.content_type.startswith("multipart/")):
-                types.append(part.content_type.rpartition("/")[2])
+            if part.content_type == "multipart/related":
+                parts += filterfalse(_is_embedded_image, part.children)
+            elif part.content_type.startswith("multipart/"):
+                parts += part.children
+            elif kind := _attachment_type(part):
+                types.append(kind)
+                parts += part.children
         return types
 
 
@@ -188,6 +190,31 @@ def _is_text(part: PyLazyMimePart) -> bool:
     return kind == "text" or not slash
 
 
+def _is_embedded_image(part: PyLazyMimePart) -> bool:
+    """A picture that the HTML beside it shows, such as the logo in a signature (RFC 2387)."""
+    return part.content_type.startswith("image/") and part.content_id is not None
+
+
+def _attachment_type(part: PyLazyMimePart) -> str | None:
+    if part.is_message:  # its name is often its subject, which may end in ".com"
+        return "eml"
+    if part.filename and (extension := _EXTENSION.search(_file_name(part)[-20:])):
+        return extension[1].lower()
+    if part.content_type == "text/calendar":  # Outlook gives an invitation no name
+        return "ics"
+    is_body = _is_text(part) and part.disposition != "attachment"
+    return None if is_body else part.content_type.rpartition("/")[2]
+
+
+def _file_name(part: PyLazyMimePart) -> str:
+    if part.filename.startswith('"'):  # the parser cuts it at a semicolon, even within quotes
+        headers = _headers(part)
+        values = headers.get("content-disposition", []) + headers.get("content-type", [])
+        if quoted := _QUOTED_NAME.search(" ".join(values)):
+            return quoted[1]
+    return decode_words(part.filename)
+
+
 def _headers(part: PyLazyMimePart) -> dict[str, list[str]]:
     spelt = part.headers
     names = "\n".join(spelt).lower().replace(" ", "").split("\n")
@@ -211,7 +238,9 @@ class _TextReader:
         if self._parts_left < 0 or self._bytes_left <= 0:
             return ""
         if part.content_type == "multipart/alternative":
-            return _merged([self.read(child) for child in part.children])
+            # The last one is shown (RFC 2046 section 5.1.4), and a calendar only beside it.
+            ranked = sorted(part.children, key=lambda each: each.content_type != "text/calendar")
+            return _merged([self.read(child) for child in ranked])
         if part.is_message and part.children:
             attached = part.children[0]
             return "\n".join([*_headers(attached).get("subject", ()), self.read(attached)])
@@ -231,19 +260,15 @@ class _TextReader:
         if encoding := headers.get("content-transfer-encoding"):
             content = decode_transfer(content, encoding[0].lower())
         content_type = " ".join(headers.get("content-type", ())).lower()
-        text = decode_text(content, content_type)
-        if part.content_type.startswith("text/html"):
-            from kitcat_mail.message.html import visible_text  # plain mail never loads the parser
-
-            return visible_text(text)
-        return text
+        return shown_text(decode_text(content, content_type), part.content_type, content_type)
 
 
 def _merged(alternatives: list[str]) -> str:
-    """The longest alternative's words, then any that only another has: none counts double."""
+    """The last alternative's words, then any that only another has: none counts double."""
     merged: list[str] = []
     known: set[str] = set()
-    for words in sorted([fold(text).split() for text in alternatives], key=len, reverse=True):
+    for text in reversed(alternatives):
+        words = fold(text).split()
         merged += filterfalse(known.__contains__, words)
         known.update(words)
     return " ".join(merged)

@@ -147,6 +147,53 @@ def test_alternatives_count_once_but_lose_no_word():
     assert words(multipart("alternative", plain, html)) == ["a", "refund", "is", "due", "link"]
 
 
+def test_phrases_come_from_the_alternative_that_is_shown():
+    plain = part("text/plain", b"past <https://example.net/a/b> due")
+    html = part("text/html", b'<a href="https://example.net/a/b">past</a> due')
+    assert words(multipart("alternative", plain, html))[:2] == ["past", "due"]
+
+
+def test_a_page_title_and_the_markup_inside_frames_are_not_shown():
+    page = b"<title>Template</title><p>one<iframe><script src=ads></script></iframe>"
+    assert words(part("text/html", page)) == ["one"]
+
+
+def test_an_empty_comment_hides_nothing_in_a_long_page():
+    page = b"<!--[if !mso]--><!--><p>one</p><!--<![endif]-->" + b"<br>" * 2000
+    assert words(part("text/html", page)) == ["one"]
+
+
+@pytest.mark.parametrize("kind", ["text/x-amp-html", "text/watch-html"])
+def test_variants_of_html_are_read_as_html(kind):
+    assert words(part(kind, b"<style>p {color: red}</style><p>one</p>")) == ["one"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("rtf", rb"{\rtf1\ansi\par}"), ("vcard", b"BEGIN:VCARD\r\nTEL;WORK:1")]
+)
+def test_documents_and_cards_count_only_by_their_type(name, content):
+    raw = part(f"text/{name}", content, "Content-Disposition: attachment")
+    assert (words(raw), fields(raw)) == ([], {f"attachment:{name}"})
+
+
+def test_an_invitation_gives_only_the_words_that_people_wrote():
+    event = (
+        b"BEGIN:VCALENDAR\r\nMETHOD:REQUEST\r\nBEGIN:VEVENT\r\nSTATUS:CONFIRMED\r\n"
+        b'SUMMARY;LANGUAGE=en:Bud\r\n get\r\nDESCRIPTION;ALTREP="cid:a":Bring\\nfigures\r\n'
+        b"BEGIN:VALARM\r\nDESCRIPTION:REMINDER\r\nEND:VALARM\r\nEND:VEVENT\r\nEND:VCALENDAR"
+    )
+    note, calendar = part("text/plain", b"bring figures"), part("text/calendar", event)
+    raw = multipart("alternative", note, calendar)
+    assert (words(raw), fields(raw)) == (["bring", "figures", "budget"], {"attachment:ics"})
+
+
+def test_flowed_text_may_break_inside_a_word():
+    text = b"> in \r\n> voice is  \r\ndue\r\nnow"
+    flowed = part("text/plain; format=flowed; DelSp=Yes", text)
+    assert words(flowed) == ["invoice", "is", "due", "now"]
+    assert words(part("text/plain; format=flowed", text))[:2] == ["in", "voice"]
+
+
 def test_an_attached_message_counts():
     raw = multipart("mixed", part("message/rfc822", mail("Inner", "größe")))
     assert words(raw) == ["inner", "grösse"]
@@ -161,6 +208,24 @@ def test_attachment_only_mail_has_its_types():
     named = part('application/octet-stream; name="Bill.PDF"', b"%PDF")
     raw = multipart("mixed", named, part("image/png", b"x"))
     assert (words(raw), fields(raw)) == ([], {"attachment:pdf", "attachment:png"})
+
+
+def test_a_logo_in_the_text_is_no_attachment():
+    logo = part("image/png; name=image001.png", b"x", "Content-ID: <logo>")
+    body = multipart("related", part("text/html", b'<img src="cid:logo">'), logo)
+    photo = part("image/jpeg; name=dent.jpg", b"x", "Content-ID: <photo>")
+    assert fields(multipart("mixed", body, photo)) == {"attachment:jpg"}
+
+
+def test_an_attached_message_is_eml_whatever_its_name():
+    raw = multipart("mixed", part('message/rfc822; name="Your order at example.com"', mail()))
+    assert fields(raw) == {"attachment:eml"}
+
+
+@pytest.mark.parametrize("name", ['"March; final.xlsx"', "=?utf-8?b?TcOkcnoueGxzeA==?="])
+def test_awkward_file_names_keep_their_extension(name):
+    raw = part("application/octet-stream", b"x", f"Content-Disposition: inline; filename={name}")
+    assert fields(raw) == {"attachment:xlsx"}
 
 
 def test_a_date_at_the_end_of_a_file_name_is_no_extension():
