@@ -37,6 +37,8 @@ class Feedback:
         self.by_people: list[Mail] = []
         """The examples that a person filed, rather than just read."""
         self.homes: dict[int, Home] = {}
+        self.renamed: dict[str, str | None] = {}
+        """Each folder that we made again after it was renamed, with its new name."""
         self.unsettled = False
         """Whether some mail was filed too recently to say why it is in the inbox."""
 
@@ -103,13 +105,20 @@ def gather(corpus: Corpus, job: Job) -> Feedback:
                     feedback.unsettled = True
         present = {}
         for mail in sorted(corpus.mail + taken_back, key=by_age):
-            feedback.take(mail, ours := whereabouts.filing(mail))
-            if ours:
-                present[mail.links.identity] = ours
+            if not (ours := whereabouts.filing(mail)):
+                feedback.take(mail)
+                continue
+            present[mail.links.identity] = ours
+            meant, ours = whereabouts.as_meant(mail, ours)
+            feedback.take(meant, ours)
+            if meant is not mail:
+                feedback.renamed |= dict.fromkeys(mail.labels - meant.labels, ours.folder)
         # With no mail at all, a disk is more likely unmounted than every folder emptied.
         if corpus.mail and not job.dry_run:
             in_sight = bool(present or {*own_folders(job.mailbox)} & {*job.sources})
             left_behind = whereabouts.left_behind(feedback.homes, in_sight=in_sight)
-            journal.keep_filings(name, present)  # first: the old homes are what shows a renaming
+            # The homes go last: the old ones are what shows a renaming.
+            whereabouts.renamings.save()
+            journal.keep_filings(name, present)
             publish_homes(journal, name, left_behind | feedback.homes)
     return feedback

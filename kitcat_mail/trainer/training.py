@@ -17,7 +17,7 @@ from kitcat_mail.trainer.cache import Cache
 from kitcat_mail.trainer.changes import Change, Move, changed_rules, moved_mail
 from kitcat_mail.trainer.corpus import Corpus, read_corpus
 from kitcat_mail.trainer.edits import compose, find_edits, seal_of
-from kitcat_mail.trainer.feedback import study
+from kitcat_mail.trainer.feedback import gather
 from kitcat_mail.trainer.fitting import Fit, TooLittleMailError, fit, learnable
 from kitcat_mail.trainer.history import History, Record
 from kitcat_mail.trainer.job import Job, Progress, quiet
@@ -61,7 +61,12 @@ def retrain(job: Job, progress: Progress = quiet, corpus: Corpus | None = None) 
     """Learn from the job's mail, and put the rules in force unless something speaks against it."""
     corpus = corpus or read_corpus(job, progress)
     notes = check_selection(job, corpus)
-    mail, recipe = study(corpus, job), _recipe(job, corpus)
+    feedback = gather(corpus, job)
+    notes += [
+        f"mail that was still filed in {old} counts as {new}; move it there and delete {old}"
+        for old, new in feedback.renamed.items()
+    ]
+    mail, recipe = feedback.examples, _recipe(job, corpus)
     with closing(Cache(job.cache, f"rules in {job.rules.resolve()}")) as cache:
         memos = cache.memos.load()
         try:

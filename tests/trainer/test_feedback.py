@@ -2,16 +2,20 @@ import time
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from kitcat_mail.config import Mailbox
 from kitcat_mail.config.schema import Route
 from kitcat_mail.message import parse
+from kitcat_mail.rules import Classifier
+from kitcat_mail.store.database import Database
 from kitcat_mail.store.journal import DAY, Journal
 from kitcat_mail.store.threads import find_home, links
 from kitcat_mail.trainer.corpus import read_corpus
 from kitcat_mail.trainer.feedback import CORRECTION_WEIGHT, study
 from kitcat_mail.trainer.job import Job
 from kitcat_mail.trainer.selection import Selection
+from kitcat_mail.trainer.training import retrain
 from support.folders import sorted_mail, write_maildir
 from support.learning import deliver, drag
 from support.mail import mail
@@ -172,6 +176,73 @@ def test_renaming_a_folder_corrects_nothing(root, job, seen_before):
     assert lessons(job) == [({"shipping"}, CORRECTION_WEIGHT)]
 
 
+@pytest.mark.parametrize("seen_first", [True, False])
+def test_mail_that_makes_a_renamed_folder_again_counts_for_the_new_name(root, job, seen_first):
+    lessons(job)
+    rename(root, "billing", "invoices")
+    if seen_first:
+        lessons(job)
+    deliver(root, job.state, NEW, "billing")
+    assert lessons(job) == []
+    assert home_of(BY_REFERENCE, job) == home_of(BY_SUBJECT, job) == "invoices"
+
+    drag(root, NEW, "billing")
+    assert lessons(job) == lessons(job) == [({"invoices"}, 1)]
+    rename(root, "invoices", "money")
+    assert lessons(job) == lessons(job) == [({"money"}, 1)]
+    drag(root, NEW, "money")
+    assert lessons(job) == lessons(job) == [({"money"}, 1)]
+
+
+@pytest.mark.parametrize("seen_first", [True, False])
+@pytest.mark.parametrize(("folder", "weight"), [("invoices", 1), ("shipping", CORRECTION_WEIGHT)])
+def test_such_mail_is_corrected_only_by_a_move_elsewhere(root, job, seen_first, folder, weight):
+    deliver(root, job.state, mail("Earlier"), "billing")
+    lessons(job)
+    rename(root, "billing", "invoices")
+    if seen_first:
+        lessons(job)
+    deliver(root, job.state, NEW, "billing")
+    drag(root, NEW, folder)
+
+    assert lessons(job) == lessons(job) == [({folder}, weight)]
+    assert lessons(job, "Earlier") == []
+
+
+def test_a_folder_of_only_our_filings_can_be_renamed_and_made_again(root, job):
+    deliver(root, job.state, NEW, "legal")
+    lessons(job)
+    rename(root, "legal", "contracts")
+    deliver(root, job.state, mail("Filed by the old rules"), "legal")
+
+    assert lessons(job) == []
+
+
+@pytest.mark.parametrize("by_person", [True, False])
+def test_an_old_name_can_be_a_category_again(root, job, by_person):
+    lessons(job)
+    rename(root, "billing", "invoices")
+    lessons(job)
+    deliver(root, job.state, NEW, "billing", ago=60 if by_person else -2 * DAY)
+    drag(root, NEW, "billing")
+    if by_person:
+        write_maildir(root, {"billing": [mail("Filed by a person")]})
+
+    assert lessons(job) == [({"billing"}, 1)]
+
+
+def test_a_renamed_folder_that_was_made_again_is_not_learned_again(root, job):
+    retrain(job)
+    rename(root, "billing", "invoices")
+    for raw in sorted_mail(3, ["billing"], start=3)["billing"]:
+        deliver(root, job.state, raw, "billing")
+        drag(root, raw, "billing")
+    outcome = retrain(job)
+
+    assert Classifier.load(job.rules).categories == ["invoices", "shipping", "technical"]
+    assert any("in billing counts as invoices" in note for note in outcome.notes)
+
+
 @pytest.mark.parametrize("corrected", [True, False])
 def test_merging_folders_neither_makes_a_correction_nor_undoes_one(root, job, corrected):
     deliver(root, job.state, NEW, "billing")
@@ -222,6 +293,32 @@ def test_a_reply_does_not_bring_back_a_folder_that_is_gone(root, job, name):
     rename(root, "billing", name)
     lessons(job)
     assert home_of(BY_REFERENCE, job) is home_of(BY_SUBJECT, job) is None
+
+
+def test_a_folder_that_we_made_again_does_not_get_its_archived_threads_back(root, job):
+    deliver(root, job.state, NEW, "billing")
+    drag(root, NEW, "Archive")
+    lessons(job)
+    rename(root, "billing", "invoices")
+    deliver(root, job.state, mail("Filed by the old rules"), "billing")
+    lessons(job)
+
+    assert home_of(BY_REFERENCE, job) is None
+
+
+def test_a_look_does_not_load_the_decisions_about_mail_that_is_gone(root, job, monkeypatch):
+    deliver(root, job.state, NEW, "billing")
+    gone = structs.replace(Journal(job.state).lookup("<new@example.net>")[0], message_id="")
+    Journal(job.state).record(structs.replace(gone, topic=n, identity=n) for n in range(1000))
+    rows, read = [], Database.read
+
+    def counted(*arguments):
+        rows.extend(found := read(*arguments))
+        return found
+
+    monkeypatch.setattr(Database, "read", counted)
+    assert lessons(job) == []
+    assert 0 < len(rows) < 100
 
 
 def test_training_on_other_mail_leaves_our_threads_alone(tmp_path, job):
