@@ -3,7 +3,6 @@
 import argparse
 import atexit
 import gc
-import io
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from kitcat_mail import __version__
+from kitcat_mail.cli import streams
 from kitcat_mail.errors import KitcatError, UsageError, suggest
 
 COMMANDS = {
@@ -29,30 +29,36 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    try:
-        args = _parse(*arguments or ["--help"])
-    except SystemExit as refusal:
-        if refusal.code and arguments[0] == "filter":
-            return os.EX_USAGE  # mail programs read sysexits.h codes
-        raise
+    streams.prepare()
     atexit.register(gc.freeze)  # a last collection would be a tenth of a short command's time
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # mail has letters that a locale may lack
+    status, failure = 0, None
     try:
-        status: int = args.run(args)
-        sys.stdout.flush()
-    except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        status = _run(sys.argv[1:] if arguments is None else arguments)
     except KeyboardInterrupt:
-        return 130
+        status = 130
     except (KitcatError, OSError) as error:
+        failure = error
+    if (unwritten := streams.finish(sys.stdout)) and not isinstance(failure, KitcatError):
+        failure = OSError(unwritten.errno, unwritten.strerror, "stdout")
+    if isinstance(failure, BrokenPipeError):  # as after `| head`
+        status = 141
+    elif failure:
         from kitcat_mail.cli.common import complain
 
-        complain(error)
-        return 2 if isinstance(error, UsageError) else 1
+        complain(failure)
+        status = 2 if isinstance(failure, UsageError) else 1
+    streams.finish(sys.stderr)
     return status
+
+
+def _run(arguments: Sequence[str]) -> int:
+    try:
+        args = _parse(*arguments or ["--help"])
+        return int(args.run(args))
+    except SystemExit as end:  # from argparse, or on SIGTERM
+        if end.code and arguments[0] == "filter":
+            return os.EX_USAGE  # mail programs read sysexits.h codes
+        return int(end.code or 0)
 
 
 def _parse(command: str, *arguments: str) -> argparse.Namespace:

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kitcat_mail.cli.streams import remark
 from kitcat_mail.errors import KitcatError
 
 if TYPE_CHECKING:
@@ -111,6 +112,8 @@ def rules_and_messages(rules: Path, names: list[str]) -> tuple["Classifier", Ite
     from kitcat_mail.store.sources import read_messages
 
     def read(name: str) -> Iterator[bytes]:
+        if name == "-" and sys.__stdin__ is None:
+            raise KitcatError("stdin is closed")
         found = split_stream(sys.stdin.buffer) if name == "-" else read_messages(Path(name))
         if (first := next(found, None)) is None:
             complain(f"there is no mail in {'stdin' if name == '-' else name}", "warning")
@@ -128,7 +131,7 @@ def complain(problem: Exception | str, severity: str = "error") -> None:
 
     if isinstance(problem, OSError) and problem.filename:
         problem = f"{problem.filename}: {problem.strerror}"
-    print(f"{severity}: {printable(str(problem))}", file=sys.stderr)
+    remark(f"{severity}: {printable(str(problem))}")
 
 
 def print_json(value: object) -> None:

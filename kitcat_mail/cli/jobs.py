@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from kitcat_mail.cli.common import add_json, add_mailbox, positive, share
+from kitcat_mail.cli.streams import remark
 from kitcat_mail.errors import KitcatError
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ def shown_progress() -> Iterator["Progress"]:
     def announce(stage: str, done: int, total: int) -> None:
         if stage not in stages:
             stages.add(stage)
-            print(f"{stage}...", file=sys.stderr)
+            remark(f"{stage}...")
 
     if not sys.stderr.isatty():
         yield announce

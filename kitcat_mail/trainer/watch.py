@@ -140,9 +140,14 @@ class Watcher:
     def _retrain(self, corpus: Corpus) -> None:
         try:
             with self._training.spend():
-                self._on_outcome(retrain(self._job, corpus=corpus))
+                outcome = retrain(self._job, corpus=corpus)
         except TooLittleMailError as error:
             log.warning("%s: %s", self._job.mailbox.name, printable(str(error)))
+            return
+        try:
+            self._on_outcome(outcome)
+        except OSError as error:  # the training itself went well, and is not to be tried again
+            log.warning("cannot print the report: %s", error.strerror)
 
     def _list(self) -> Iterator[Hashable]:
         """The inbox is left out: whatever teaches anything also changes some other folder."""

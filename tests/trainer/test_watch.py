@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +21,10 @@ class Harness:
         self.root, self.state = directory / "Maildir", directory / "var"
         self.wake, self._outcomes, self._ahead = threading.Event(), [], 0
         job = Job((str(self.root),), directory / "rules", state=self.state)
-        self.watcher = Watcher(job, self._outcomes.append, self.wake)
+        self.watcher = Watcher(job, lambda outcome: self.report(outcome), self.wake)
+
+    def report(self, outcome):
+        self._outcomes.append(outcome)
 
     def step(self, seconds=LEISURE_SECONDS / 2):
         """Skip ahead, and return the outcome of a retrain if there is one."""
@@ -86,6 +90,16 @@ def test_it_outlasts_a_source_that_is_missing_too_small_or_gone(empty, caplog):
     away.rename(empty.root)
     write_maildir(empty.root, sorted_mail(5, ["jobs"]))
     assert "jobs" in empty.step().rule_counts
+
+
+def test_a_report_that_cannot_be_printed_is_no_reason_to_train_again(empty, caplog, monkeypatch):
+    write_maildir(empty.root, sorted_mail(5))
+    with monkeypatch.context() as full:
+        full.setattr(empty, "report", lambda _: Path("/dev/full").write_text("Learned"))
+        empty.step()
+
+    assert "No space left" in caplog.text
+    assert not empty.step()
 
 
 def test_a_mistyped_source_is_an_error_at_the_start(tmp_path):
