@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kitcat_mail.cli import common
+from kitcat_mail.cli.idle import idle_keys
 
 if TYPE_CHECKING:
     from kitcat_mail.config import Config, Mailbox
@@ -22,6 +23,8 @@ def run(args: argparse.Namespace) -> int:
         from kitcat_mail.daemon.actions import check_templates
 
         check_templates(config)
+        for doubt in idle_keys(config, mailboxes):
+            common.complain(doubt, "warning")
         for mailbox in mailboxes:
             for doubt in _mail_that_stays(config, mailbox):
                 common.complain(doubt, "warning")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kitcat_mail.cli.common import add_min_confidence, complain, positive, settings
+from kitcat_mail.cli.idle import warn_of_options, warn_of_other_methods
 from kitcat_mail.cli.jobs import METHODS, add_job, job_from, require_sources, shown_progress
 from kitcat_mail.errors import KitcatError, UsageError, suggest
 
@@ -64,8 +65,13 @@ def _evaluate(args: argparse.Namespace, job: "Job") -> "Evaluation":
     from kitcat_mail.trainer.evaluation import evaluate
 
     methods = list(dict.fromkeys(args.method)) or ([] if args.rules else [job.options.method])
+    warn_of_other_methods(args, methods)
+    if not methods:
+        warn_of_options(args, "with --rules and no --method", "max_rules", "never", "folds")
     if methods or not args.test:
         require_sources(job)
+    elif args.sources:
+        complain("SOURCE has no effect with --rules, --test and no --method", "warning")
     with shown_progress() as progress:
         return evaluate(
             job,

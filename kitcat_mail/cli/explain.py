@@ -6,6 +6,7 @@ import time
 from typing import TYPE_CHECKING
 
 from kitcat_mail.cli import common
+from kitcat_mail.cli.idle import warn_of_options
 from kitcat_mail.errors import KitcatError
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
         journal = Journal(config.state) if config and config.state.is_dir() else None
         for raw in messages:
             _explain_now(raw, Decider(classifier, mailbox, journal), None if args.all else _SHOWN)
+    else:
+        warn_of_options(args, "on a decision in the journal", "all", "min_confidence")
     return 0
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from kitcat_mail.cli import common
 from kitcat_mail.cli.common import plural
+from kitcat_mail.cli.idle import warn_of_options
 from kitcat_mail.errors import KitcatError
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
         place.locked() if args.apply or args.undo else nullcontext(),
     ):
         if args.undo:
+            warn_of_options(args, "with --undo", "folder", "min_confidence", "verbose")
             _print_undo(*sorting.undo(place, mailbox, journal), args.json)
             return 0
         classifier, folder = Classifier.load(mailbox.rules), place.folder(args.folder)

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from kitcat_mail.cli.common import complain, every_mailbox
+from kitcat_mail.cli.idle import warn_of_other_methods
 from kitcat_mail.cli.jobs import METHODS, add_job, job_from, require_sources, shown_progress
 from kitcat_mail.errors import KitcatError, UsageError
 
@@ -36,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     from kitcat_mail.trainer.training import Status, retrain
 
     jobs = _jobs(args)
+    warn_of_other_methods(args, [job.options.method for job in jobs])
     show = partial(print_outcome, as_json=args.json, verbose=args.verbose)
     if args.watch:
         import logging
