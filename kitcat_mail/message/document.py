@@ -45,21 +45,37 @@ def analyze(message: Message) -> Document:
         name = list_id.lower().rpartition("<")[2].partition(">")[0].strip()
         if LIST_ID.fullmatch(name):
             fields.append(f"list:{name}")
-    fields += [
-        f"attachment:{kind}" for kind in message.attachments if ATTACHMENT_TYPE.fullmatch(kind)
-    ]
+    for kind in filter(ATTACHMENT_TYPE.fullmatch, message.attachments):
+        fields.append(f"attachment:{kind}")
     return Document(fold(message.subject[:MAX_SUBJECT]), fold(message.text), tuple(fields))
 
 
 def _address_terms(field: str, addresses: list[str]) -> list[str]:
-    """A term for each address, and one for its domain and for each domain above that."""
     terms: list[str] = []
     for address in addresses:
-        terms += f"{field}:{address}", *_domain_terms(field, address.rpartition("@")[2])
+        terms += _terms_of(field, address)
     return terms if len(addresses) < 2 else list(dict.fromkeys(terms))
 
 
 @lru_cache(maxsize=1024)
-def _domain_terms(field: str, domain: str) -> tuple[str, ...]:
-    labels = domain.split(".")[-MAX_DOMAIN_LABELS:]
-    return tuple(f"{field}:@{'.'.join(labels[start:])}" for start in range(len(labels)))
+def _terms_of(field: str, address: str) -> tuple[str, ...]:
+    """A term for the address, and one for its domain and for each domain above that."""
+    local, _, domain = address.rpartition("@")
+    terms = [f"{field}:{address}"]
+    spellings = [domain.split(".")]
+    if "xn--" in domain:  # mail programs show an international domain in its own script
+        spellings.append([_unicode_label(label) for label in spellings[0]])
+        terms.append(f"{field}:{local}@{'.'.join(spellings[1])}")
+    for labels in spellings:
+        starts = range(len(labels))[-MAX_DOMAIN_LABELS:]
+        terms += [f"{field}:@{'.'.join(labels[start:])}" for start in starts]
+    return tuple(dict.fromkeys(terms))
+
+
+def _unicode_label(label: str) -> str:
+    """Punycode, by RFC 3492. The "idna" codec follows an older rule, which refuses ß."""
+    try:
+        decoded = label[4:].encode().decode("punycode") if label.startswith("xn--") else label
+    except UnicodeError:
+        return label
+    return decoded if decoded.isprintable() and not decoded.isascii() else label

@@ -52,7 +52,8 @@ class _Folded(dict[str, str]):
     """Folds a run of text that is not all ASCII, and remembers the short ones."""
 
     def __missing__(self, run: str) -> str:
-        folded = unicodedata.normalize("NFKC", _LONG_RUN.sub(r"\1 ", run)).casefold()
+        folded = _LONG_RUN.sub(r"\1 ", run).replace("™", " tm ")  # or it would join its word
+        folded = unicodedata.normalize("NFKC", folded).casefold()
         folded = unicodedata.normalize("NFC", folded.translate(_SPACING))  # casefold decomposes
         if len(self) >= _REMEMBERED_RUNS:
             self.clear()

@@ -39,6 +39,7 @@ def multipart(subtype, *parts):
         ("ＡＢＣ１", ["abc1"]),
         ("请发送invoice。", ["请", "发", "送", "invoice"]),
         ("हिन्दी Счёт", ["हिन्दी", "счёт"]),
+        ("Acme™ sale", ["acme", "tm", "sale"]),
         ("lone\ud800surrogate", ["lone", "surrogate"]),
     ],
 )
@@ -269,6 +270,18 @@ def test_header_terms():
         *("to:a@example.org", "to:b@example.org", "to:@example.org", "to:@org"),
         "list:dev.example.org",
     }
+
+
+def test_an_international_domain_has_both_its_spellings():
+    assert fields(b"From: jo@xn--strae-oqa.example\n\n") == {
+        *("from:jo@xn--strae-oqa.example", "from:@xn--strae-oqa.example", "from:@example"),
+        *("from:jo@straße.example", "from:@straße.example"),
+    }
+
+
+@pytest.mark.parametrize("label", ["xn--", "xn--bank-", "xn--ü", "xn--99999999", "xn--ib9b"])
+def test_a_label_that_is_not_international_has_one_spelling(label):
+    assert fields(f"From: jo@{label}\n\n".encode()) == {f"from:jo@{label}", f"from:@{label}"}
 
 
 def test_headers_that_give_the_folder_away_are_not_read():
