@@ -11,8 +11,8 @@ from functools import lru_cache
 
 from kitcat_mail.message.headers import ENCODED_WORD
 
-_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
-_META_CHARSET = re.compile(rf"<meta\s[^<>]*?{_CHARSET.pattern}", _CHARSET.flags)
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.ASCII)
+_META_CHARSET = re.compile(rf"<meta\s[^<>]*?{_CHARSET.pattern}", re.ASCII)
 _META_WITHIN = 4096
 _BYTE_ORDER_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _BASE64_LINE = re.compile(rb"^[A-Za-z0-9+/=]++(?=[ \t\r]*+$)", re.MULTILINE)
@@ -47,7 +47,7 @@ def decode_text(content: bytes, content_type: str) -> str:
     elif label := _CHARSET.search(content_type):
         codec = _codec(label[1])
     elif "html" in content_type:
-        label = _META_CHARSET.search(content[:_META_WITHIN].decode("latin-1"))
+        label = _META_CHARSET.search(content[:_META_WITHIN].lower().decode("latin-1"))
         # A page whose tag could be read this way is not in UTF-16, whatever the tag says.
         codec = _codec(label[1]) if label and "utf" not in _codec(label[1]) else "utf-8"
     else:
@@ -57,8 +57,6 @@ def decode_text(content: bytes, content_type: str) -> str:
 
 def decode_transfer(content: bytes, encoding: str) -> bytes:
     """Undo a transfer encoding that the parser passed over, as it knows only the exact names."""
-    if encoding in ("base64", "quoted-printable"):
-        return content
     if "base64" in encoding:
         return _from_base64(content)
     return a2b_qp(content) if "printable" in encoding else content

@@ -9,12 +9,12 @@ MAX_TAGS = 20_000
 # Building an HTML tree is quadratic in its nesting, so long pages are parsed piece by piece.
 _TAGS_A_PIECE = 1000
 
-_UNSHOWN = ["style", "script", "title", "iframe", "noframes", "noembed"]
+_UNSHOWN = ["style", "script", "title", "iframe"]
 _PIECE = re.compile(rf"(?:<[^<]*+|[^<]++){{1,{_TAGS_A_PIECE}}}")
 _COMMENT = re.compile(r"<!(?=--).*?(?:--!?>|\Z)", re.DOTALL)  # "<!-->" is a whole one
 # Only these tags and comments can stand inside a word; every other tag ends it.
 _WORD_ENDING_TAG = re.compile(
-    r"<(?<=\S<)(?!!--|/?(?:b|i|u|em|strong|span|font|big|small|wbr)[\s/>])", re.I | re.ASCII
+    r"<(?<=\S<)(?!!--|/?+(?:b|i|u|em|strong|span|font|big|small|wbr)[\s/>])", re.I | re.ASCII
 )
 # Parsing a tag is quadratic in its attributes, so a long piece ends at a tag with a crowd of them.
 _MAX_ATTRIBUTES, _LONG_PIECE = 100, 16_000

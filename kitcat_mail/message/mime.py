@@ -61,7 +61,9 @@ class Message:
     def addresses(self, *names: str) -> list[str]:
         """The lower-cased addresses in the named headers."""
         if names not in self._addresses:
-            values = [value for name in names for value in self.headers.get(name, ())]
+            values: list[str] = []
+            for name in names:
+                values += self.headers.get(name, ())
             value, found = ",".join(values), None
             if value.count("@") > 1 and b"=?" in self._head:
                 # Once decoded, a name can hold commas, quotes and addresses of its own.
@@ -110,7 +112,10 @@ class Message:
         if self.content_type.startswith("multipart/") and not self._root.children:
             return str(self._body[:MAX_TEXT], "utf-8", "replace")  # its boundary never came
         reader = _TextReader()
-        text = reader.read(self._root, self.headers)
+        if _is_text(self._root) and self._root.encoded_size == len(self._body):
+            text = reader.decode(self._root, self.headers, self._body)
+        else:
+            text = reader.read(self._root)
         if reader.was_refused:  # under a name that it does not know, the parser hands base64 over
             relabelled = _BASE64_LABEL.sub(rb"\g<0>;", self._head + self._body)
             text = _TextReader().read(parse(relabelled)._root)
@@ -233,7 +238,7 @@ class _TextReader:
         self._parts_left, self._bytes_left = MAX_PARTS, MAX_MARKUP
         self.was_refused = False
 
-    def read(self, part: PyLazyMimePart, headers: dict[str, list[str]] | None = None) -> str:
+    def read(self, part: PyLazyMimePart) -> str:
         self._parts_left -= 1
         if self._parts_left < 0 or self._bytes_left <= 0:
             return ""
@@ -246,19 +251,23 @@ class _TextReader:
             return "\n".join([*_headers(attached).get("subject", ()), self.read(attached)])
         if part.children:
             return "\n".join([self.read(child) for child in part.children])
-        if not _is_text(part):
-            return ""
-        return self._decode(part, headers or _headers(part))
+        return self.decode(part, _headers(part)) if _is_text(part) else ""
 
-    def _decode(self, part: PyLazyMimePart, headers: dict[str, list[str]]) -> str:
+    def decode(
+        self, part: PyLazyMimePart, headers: dict[str, list[str]], body: memoryview | None = None
+    ) -> str:
+        """The text of one part. To give its `body` spares the parser reading the headers again."""
+        encoding = headers.get("content-transfer-encoding", [""])[0].lower()
+        parser_decodes = encoding in ("base64", "quoted-printable")
         try:
-            content = (part.content or b"")[: self._bytes_left]
+            whole = part.content if parser_decodes or body is None else body
         except ParseError:
             self.was_refused = True
             return ""
+        content = bytes((whole or b"")[: self._bytes_left])
         self._bytes_left -= len(content)
-        if encoding := headers.get("content-transfer-encoding"):
-            content = decode_transfer(content, encoding[0].lower())
+        if not parser_decodes:
+            content = decode_transfer(content, encoding)
         content_type = " ".join(headers.get("content-type", ())).lower()
         return shown_text(decode_text(content, content_type), part.content_type, content_type)
 
@@ -269,6 +278,6 @@ def _merged(alternatives: list[str]) -> str:
     known: set[str] = set()
     for text in reversed(alternatives):
         words = fold(text).split()
-        merged += filterfalse(known.__contains__, words)
+        merged += filterfalse(known.__contains__, words) if known else words
         known.update(words)
     return " ".join(merged)
