@@ -4,25 +4,48 @@
 # only for mail that this left in the inbox. If the folder cannot be made, the mail stays there.
 require ["fileinto", "mailbox", "variables"];
 
-if header :matches "X-KitCat-Folder" "?*" {
-  set "folder" "${0}";
-  # A folder that is itself called kitcat-mail must not be taken for the namespace of that name.
-  if allof (not string :matches "${folder}/" "kitcat-mail/*", mailboxexists "${folder}") {
-    fileinto "${folder}";
-    stop;
-  }
-  # Below kitcat-mail/ are the same folders, and there / nests whatever the site's separator is.
-  # Until Dovecot has read the matching 95-kitcat-mail.conf, that would be a new folder's name.
-  if mailboxexists "kitcat-mail/INBOX" {
-    set "root" "kitcat-mail/";
-  }
+# What your IMAP clients see between a folder and its subfolder, since Sieve cannot ask. For Maildir
+# it is "." unless you have set `separator`. Only a nested folder that is new depends on it.
+set "separator" "/";
+# The prefix of your private namespace, unless it is "INBOX." or "INBOX/", which are found below.
+set "prefix" "";
+
+if not header :matches "X-KitCat-Folder" "?*" { stop; }
+set "folder" "${0}";
+if header :is "X-KitCat-Folder" "INBOX" { stop; }
+# One spelling, or a site with a prefix would get both Inbox/Later and INBOX/Later.
+if header :matches "X-KitCat-Folder" "INBOX/*" { set "folder" "INBOX/${1}"; }
+
+# Dovecot takes the private namespace's prefix, and nothing like it, for a name of the inbox.
+if mailboxexists "INBOX." {
+  set "prefix" "INBOX.";
+  set "separator" ".";
+} elsif mailboxexists "INBOX/" {
+  set "prefix" "INBOX/";
+  set "separator" "/";
+}
+
+# The name with your separator, or else with dots, so that a folder that exists is found even if
+# the setting is wrong. Sieve has no loop, but 4 + 2 + 1 slashes make eight levels.
+set "s" "${separator}";
+if string :is "${s}" "/" { set "s" "."; }
+set "other" "${folder}";
+if string :matches "${other}" "*/*/*/*/*" { set "other" "${1}${s}${2}${s}${3}${s}${4}${s}${5}"; }
+if string :matches "${other}" "*/*/*" { set "other" "${1}${s}${2}${s}${3}"; }
+if string :matches "${other}" "*/*" { set "other" "${1}${s}${2}"; }
+
+if mailboxexists "${prefix}${folder}" {
+  fileinto "${prefix}${folder}";
+} elsif mailboxexists "${prefix}${other}" {
+  fileinto "${prefix}${other}";
+} elsif mailboxexists "${folder}" {
+  # A name in full, as of a folder in a shared namespace.
+  fileinto "${folder}";
+} elsif not string :is "${separator}" "/" {
+  fileinto :create "${prefix}${other}";
+} elsif header :matches "X-KitCat-Folder-Nested" "?*" {
   # Maildir++ allows no dot in a new name, so comp.graphics is made as comp/graphics.
-  if allof (header :matches "X-KitCat-Folder-Nested" "?*", not mailboxexists "${root}${folder}") {
-    set "folder" "${0}";
-  }
-  # Clients can open a folder inside the inbox only if it is spelt in capitals.
-  if string :comparator "i;ascii-casemap" :matches "${folder}" "inbox/*" {
-    set "folder" "INBOX/${1}";
-  }
-  fileinto :create "${root}${folder}";
+  fileinto :create "${prefix}${0}";
+} else {
+  fileinto :create "${prefix}${folder}";
 }

@@ -102,7 +102,8 @@ def test_the_sites_own_folder_names_hold_in_the_users_script(user, prefix):
 def test_a_site_with_public_folders_and_a_location_of_its_own_gets_its_mail(user):
     settings = (
         "namespace inbox {\nlocation = maildir:~/Private\n}\n"
-        "namespace {\ntype = public\nseparator = .\nprefix = Public.\nlocation = maildir:~/All\n}"
+        "namespace all {\ntype = public\nseparator = .\nprefix = Public.\n"
+        "location = maildir:~/All\n}"
     )
     with SortingDovecot(separator=".", settings=settings) as site:
         assert deliver(site.url, [user], "Finance/Billing") == [250]

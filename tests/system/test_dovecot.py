@@ -1,44 +1,80 @@
 """The files of deploy/dovecot/ at sites that differ from the usual one."""
 
-import re
 import smtplib
 
 import pytest
 
-from support.dovecot import SortingDovecot
+from support.dovecot import SortingDovecot, is_2_4
 from support.mail import mail
-from support.servers import deployed
 
 USER = "support@example.org"
+AS_SHIPPED = {}
+PUBLIC = "namespace all {{\ntype = public\nseparator = .\nprefix = {}\nlocation = maildir:~/All\n}}"
 
 
-def folders_after(dovecot, *wanted):
+def with_prefix(prefix):
+    return f"namespace inbox {{\nprefix = {prefix}\n}}\n"
+
+
+def folders_after(dovecot, *wanted, existing=()):
+    """The folders in which a client sees mail, once a message has asked for each of `wanted`."""
     with dovecot, smtplib.LMTP(dovecot.url.removeprefix("lmtp+unix:")) as client:
+        with dovecot.login(USER) as owner:
+            for folder in existing:
+                owner.create_folder(folder)
         for folder in wanted:
-            client.sendmail("a@example.net", USER, b"X-KitCat-Folder: %b\r\n%b" % (folder, mail()))
+            header = f"X-KitCat-Folder: {folder}\r\n".encode()
+            client.sendmail("a@example.net", USER, header + mail())
         return sorted(dovecot.mail(USER))
 
 
+def test_a_wrong_separator_leaves_only_new_nested_folders_in_the_inbox():
+    dovecot = SortingDovecot(separator=".", script=AS_SHIPPED)
+    found = folders_after(dovecot, "Bugs", "Finance/Billing", "A/B", existing=["Finance.Billing"])
+    assert found == ["Bugs", "Finance.Billing", "INBOX"]
+
+
 @pytest.mark.parametrize("separator", "./")
-def test_a_folder_may_have_the_name_of_our_namespace(separator):
-    dovecot = SortingDovecot(separator=separator)
-    found = folders_after(dovecot, b"Bugs", b"kitcat-mail", b"kitcat-mail/Bugs")
-    assert found == ["Bugs", "kitcat-mail", f"kitcat-mail{separator}Bugs"]
+def test_a_prefix_of_inbox_needs_no_setting(separator):
+    settings = with_prefix(f"INBOX{separator}")
+    dovecot = SortingDovecot(separator=separator, settings=settings, script=AS_SHIPPED)
+    found = folders_after(dovecot, "Finance/Billing", "Inbox", "Inbox/Later")
+    expected = ["INBOX", "INBOX/Finance/Billing", "INBOX/INBOX/Later"]
+    assert found == [name.replace("/", separator) for name in expected]
 
 
-def test_without_our_namespace_the_script_makes_no_folder_of_its_name():
-    dovecot = SortingDovecot()
-    dovecot.config.write_text(dovecot.config.read_text().replace("disabled=no", "disabled=yes"))
-    assert folders_after(dovecot, b"Finance/Billing") == ["Finance/Billing"]
+@pytest.mark.parametrize(("script", "shown"), [({}, "INBOX"), ({"prefix": "My/"}, "My/Bugs")])
+def test_another_prefix_is_a_setting(script, shown):
+    dovecot = SortingDovecot(settings=with_prefix("My/"), script=script)
+    assert shown in folders_after(dovecot, "Bugs")
 
 
-def test_reading_the_snippet_again_takes_in_what_local_conf_sets():
+@pytest.mark.parametrize("separator", ".~")
+def test_folders_nest_where_only_the_index_holds_their_names(separator):
+    settings = "mail_location = sdbox:~/mail:LAYOUT=index"
+    dovecot = SortingDovecot(separator=separator, settings=settings)
+    wanted = ["/".join("abcdefgh"[:levels]) for levels in range(1, 9)]
+    assert folders_after(dovecot, *wanted) == [name.replace("/", separator) for name in wanted]
+
+
+def test_mail_goes_to_the_location_that_the_userdb_gives():
     dovecot = SortingDovecot(separator=".")
-    (line,) = re.findall(r"!include_try .*", deployed("dovecot/95-kitcat-mail.conf"))
-    changes = {"/etc/dovecot": dovecot.root, "user = kitcat-mail": "user = root"}
-    snippet = dovecot.root / line.split()[1]
-    snippet.parent.mkdir()
-    snippet.write_text(deployed("dovecot/95-kitcat-mail.conf", changes))
-    with dovecot.config.open("a") as config:
-        config.write(f"namespace inbox {{\nprefix = INBOX.\nlocation = maildir:~/Own\n}}\n{line}\n")
-    assert folders_after(dovecot, b"Finance/Billing") == ["INBOX.Finance.Billing"]
+    field = "\nnamespace/inbox/mail_path = " if is_2_4() else " namespace/inbox/location=maildir:"
+    home = "home/%{user}" if is_2_4() else "home/%u"
+    dovecot.config.write_text(dovecot.config.read_text().replace(home, f"{home}{field}~/Own"))
+    with dovecot:
+        with smtplib.LMTP(dovecot.url.removeprefix("lmtp+unix:")) as client:
+            client.sendmail("a@example.net", USER, b"X-KitCat-Folder: A/B\r\n" + mail())
+        assert list(dovecot.mail(USER)) == ["A.B"]
+        assert dovecot.maildir(USER).with_name("Own").joinpath(".A.B").is_dir()
+
+
+def test_a_private_folder_comes_before_a_public_one_of_its_name():
+    dovecot = SortingDovecot(separator=".", settings=with_prefix("INBOX.") + PUBLIC.format(""))
+    found = folders_after(dovecot, "Bugs", "News", existing=["Bugs", "INBOX.Bugs", "News"])
+    assert found == ["INBOX.Bugs", "News"]
+
+
+def test_a_route_may_name_a_public_folder():
+    dovecot = SortingDovecot(separator=".", settings=PUBLIC.format("All."), script=AS_SHIPPED)
+    assert folders_after(dovecot, "All/News", existing=["All.News"]) == ["All.News"]
