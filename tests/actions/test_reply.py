@@ -77,7 +77,8 @@ def test_a_subject_stays_one_line_of_text(start, billing, relay, subject):
 def test_a_reply_needs_more_confidence_than_filing(start, billing):
     assert start(route()).reply(billing(mail(), sure=0.94)) == []
     assert start(route(), "min_confidence: 0.99").reply(billing(mail(), sure=0.98)) == []
-    assert start(route("min_confidence: 0.9")).reply(billing(mail(), sure=0.9)) != []
+    notes = start(route("min_confidence: 0.9")).reply(billing(mail(), sure=0.9))
+    assert notes == ["replied with thanks.txt"]
 
 
 def test_accept_says_which_addresses_are_ours(start, billing):

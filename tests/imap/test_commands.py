@@ -14,6 +14,7 @@ from kitcat_mail.store.sources import read_messages
 from support import cli
 from support.daemon import Daemon
 from support.dovecot import PASSWORD
+from support.folders import learned_files, write
 from support.mail import EXAMPLES, mail
 from support.servers import wait_until
 
@@ -29,10 +30,6 @@ def sorted_mail(owner):
     owner.add("Sent", mail("Our own words"))
 
 
-def learned(rules):
-    return {path.name: path.read_text() for path in (rules / "learned").glob("*.rules")}
-
-
 def daemon_on(directory, url, rules=None, **settings):
     return Daemon(directory, {"listen": [url], "deliver": None, **settings}, rules=rules)
 
@@ -43,8 +40,8 @@ def test_an_account_teaches_what_its_mail_on_disk_does_and_is_read_once(
     url = owner.url(port=tap.port)
     cli.run("train", MAILBOX, "--rules", tmp_path / "disk")
     cli.run("train", url, "--rules", tmp_path / "imap")
-    assert len(learned(tmp_path / "disk")) == 5
-    assert learned(tmp_path / "imap") == learned(tmp_path / "disk")
+    assert len(learned_files(tmp_path / "disk")) == 5
+    assert learned_files(tmp_path / "imap") == learned_files(tmp_path / "disk")
 
     tap.commands.clear()
     assert json.loads(cli.run("evaluate", url, "--json", cwd=tmp_path).stdout)["accuracy"] > 0.5
@@ -58,9 +55,10 @@ def test_an_account_teaches_what_its_mail_on_disk_does_and_is_read_once(
 
 
 def test_sort_previews_moves_and_undoes(owner, tmp_path):
-    (tmp_path / "rules").mkdir()
-    (tmp_path / "rules/Billing.rules").write_text(REFUND["Billing"])
-    owner.add("INBOX", mail("refund"), mail("other"))
+    write(tmp_path / "rules/all.rules", 'refund -> "Finance/Büro"\nparcel -> Shipping'.encode())
+    refund = mail("refund", headers={"Message-ID": "<1@x>", "Date": "1 Mar 2024 10:00 +0000"})
+    reply = mail("news?", headers={"References": "<1@x>", "Date": "2 Mar 2024 10:00 +0000"})
+    owner.add("INBOX", refund, reply, mail("parcel"), mail("other"))
     before = owner.subjects()
 
     def sort(*options):
@@ -69,9 +67,10 @@ def test_sort_previews_moves_and_undoes(owner, tmp_path):
         return owner.subjects()
 
     assert sort() == before
-    assert sort("--apply") == {"Billing": ["refund"], "INBOX": ["other"]}
+    moved = {"Finance/Büro": ["news?", "refund"], "Shipping": ["parcel"], "INBOX": ["other"]}
+    assert sort("--apply") == moved
     assert sort("--undo") == before
-    assert owner.flags("INBOX") == {"refund": set(), "other": set()}
+    assert owner.flags("INBOX") == {subject: set() for subject in before["INBOX"]}
 
 
 def test_init_leads_to_a_sorted_inbox(owner, sorted_mail, tmp_path, monkeypatch):

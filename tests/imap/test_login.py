@@ -91,7 +91,8 @@ def test_a_server_that_repeats_the_secret_is_not_quoted(owner, tap, monkeypatch)
 
 
 def test_a_password_in_the_url_is_refused_unseen():
-    assert "hunter2" not in str(failure("imap://me:hunter2@127.0.0.1/INBOX"))
+    said = str(failure(f"imap://me:hunter2@127.0.0.1:{free_port()}/INBOX"))
+    assert "cannot stand in a URL" in said and "hunter2" not in said
 
 
 def test_tls_works_from_the_start_and_by_starttls(owner, far_away):

@@ -82,6 +82,11 @@ def test_a_wrong_length_swallows_no_mail(error):
     assert split(unquoted_mbox(messages)) == messages
 
 
+def test_a_length_beyond_the_end_of_the_file_swallows_no_patch():
+    messages = [with_length(b"first\n", 5000), TWO]
+    assert split(mbox(messages, b"From 0a1b2c3d Mon Sep 17 00:00:00 2001")) == messages
+
+
 @pytest.mark.parametrize("hidden", [1, 2])
 @pytest.mark.parametrize("later", [[ONE, TWO], [with_length(b"second\n"), with_length(b"third\n")]])
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])

@@ -1,3 +1,4 @@
+import shutil
 import time
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from kitcat_mail.store.database import Database
 from kitcat_mail.store.journal import DAY, Journal
 from kitcat_mail.store.threads import find_home, links
 from kitcat_mail.trainer.corpus import read_corpus
-from kitcat_mail.trainer.feedback import CORRECTION_WEIGHT, study
+from kitcat_mail.trainer.feedback import CORRECTION_WEIGHT, gather, study
 from kitcat_mail.trainer.job import Job
 from kitcat_mail.trainer.selection import Selection
 from kitcat_mail.trainer.training import retrain
@@ -89,7 +90,8 @@ def test_mail_on_its_way_out_of_the_inbox_was_not_taken_back(root, job):
         read_corpus(job), started=Journal(job.state).lookup("<new@example.net>")[0].time
     )
 
-    assert all(each.labels for each in study(corpus, job))
+    feedback = gather(corpus, job)
+    assert feedback.unsettled and all(each.labels for each in feedback.examples)
 
 
 def test_a_reply_that_followed_our_mistake_does_not_undo_its_correction(root, job):
@@ -111,6 +113,19 @@ def test_a_missing_or_reused_message_id_does_not_turn_echoes_into_lessons(root, 
         deliver(root, job.state, mail("Order 17", headers=headers), folder)
 
     assert lessons(job) == []
+
+
+def test_a_reused_message_id_does_not_hide_a_correction(root, job):
+    first, second = (
+        mail("Order 17", headers={"Message-ID": "<same@x>", "Date": f"{day} Mar 2024 10:00 +0000"})
+        for day in (1, 2)
+    )
+    deliver(root, job.state, first, "billing")
+    deliver(root, job.state, second, "shipping")
+    lessons(job)
+    drag(root, first, "shipping")
+
+    assert lessons(job) == [({"shipping"}, CORRECTION_WEIGHT)]
 
 
 def test_a_route_to_another_folder_is_no_correction(root, job):
@@ -139,6 +154,16 @@ def test_an_echo_stays_one_after_its_decision_has_left_the_journal(root, job, mo
 
     assert Journal(job.state).lookup("<new@example.net>") == []
     assert lessons(job) == []
+    assert home_of(BY_REFERENCE, job) == "billing"
+
+
+def test_folders_that_are_all_empty_for_a_moment_cost_no_thread(root, job):
+    write_maildir(root, {"billing": [NEW]})
+    lessons(job)
+    root.rename(root.with_name("unmounted"))
+    write_maildir(root, {})
+    lessons(job)
+
     assert home_of(BY_REFERENCE, job) == "billing"
 
 
@@ -209,24 +234,40 @@ def test_such_mail_is_corrected_only_by_a_move_elsewhere(root, job, seen_first, 
     assert lessons(job, "Earlier") == []
 
 
-def test_a_folder_of_only_our_filings_can_be_renamed_and_made_again(root, job):
+@pytest.mark.parametrize(("folder", "weight"), [("contracts", 1), ("shipping", CORRECTION_WEIGHT)])
+def test_our_filings_alone_show_a_renaming_only_by_a_new_name(root, job, folder, weight):
     deliver(root, job.state, NEW, "legal")
     lessons(job)
-    rename(root, "legal", "contracts")
+    drag(root, NEW, folder)
     deliver(root, job.state, mail("Filed by the old rules"), "legal")
 
-    assert lessons(job) == []
+    assert lessons(job) == [({folder}, weight)]
 
 
-@pytest.mark.parametrize("by_person", [True, False])
-def test_an_old_name_can_be_a_category_again(root, job, by_person):
+def test_deleting_the_folder_that_we_made_again_is_no_second_renaming(root, job):
     lessons(job)
     rename(root, "billing", "invoices")
     lessons(job)
-    deliver(root, job.state, NEW, "billing", ago=60 if by_person else -2 * DAY)
+    deliver(root, job.state, NEW, "billing")
+    drag(root, NEW, "shipping")
+    shutil.rmtree(root / ".billing")
+
+    assert lessons(job) == [({"shipping"}, CORRECTION_WEIGHT)]
+
+
+@pytest.mark.parametrize("cause", ["a person's filing", "a day has passed", "the new name is gone"])
+def test_an_old_name_can_be_a_category_again(root, job, cause):
+    lessons(job)
+    rename(root, "billing", "invoices")
+    lessons(job)
+    deliver(root, job.state, NEW, "billing", ago=-2 * DAY if "day" in cause else 60)
     drag(root, NEW, "billing")
-    if by_person:
-        write_maildir(root, {"billing": [mail("Filed by a person")]})
+    if "person" in cause:
+        write_maildir(root, {"billing": [theirs := mail("Filed by a person")]})
+        lessons(job)
+        drag(root, theirs, "Archive")
+    elif "gone" in cause:
+        shutil.rmtree(root / ".invoices")
 
     assert lessons(job) == [({"billing"}, 1)]
 
@@ -319,6 +360,15 @@ def test_a_look_does_not_load_the_decisions_about_mail_that_is_gone(root, job, m
     monkeypatch.setattr(Database, "read", counted)
     assert lessons(job) == []
     assert 0 < len(rows) < 100
+
+
+def test_a_folder_that_we_made_during_the_look_is_not_gone(root, job):
+    deliver(root, job.state, mail("Still there"), "shipping")
+    corpus = read_corpus(job)
+    deliver(root, job.state, NEW, "legal", ago=-1)
+    study(corpus, job)
+
+    assert home_of(BY_REFERENCE, job) == "legal"
 
 
 def test_training_on_other_mail_leaves_our_threads_alone(tmp_path, job):

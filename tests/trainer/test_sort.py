@@ -8,9 +8,7 @@ from kitcat_mail.trainer.feedback import study
 from kitcat_mail.trainer.job import Job
 from support.cli import run
 from support.daemon import mail_in
-from support.dovecot import PASSWORD, Dovecot
 from support.folders import write, write_maildir, write_mboxes
-from support.imap import Owner
 from support.learning import deliver, drag, file_of
 from support.mail import mail
 from support.servers import free_port
@@ -125,22 +123,3 @@ def test_what_cannot_be_sorted_is_named(sort, tmp_path):
 
     assert "is not a maildir" in sort(mboxes, status=1).stderr
     assert "no folder 'Archive'" in sort("--folder", "Archive", status=1).stderr
-
-
-def test_an_imap_account_is_sorted_and_unsorted_with_nothing_marked_read(sort):
-    env = {"KITCAT_IMAP_PASSWORD": PASSWORD}
-    with Dovecot() as dovecot:
-        owner = Owner(dovecot)
-        owner.add("INBOX", REFUND, REPLY, PARCEL, UNSURE)
-        before = owner.subjects()
-        sort(owner.url(), env=env)
-        assert owner.subjects() == before
-
-        sort(owner.url(), "--apply", env=env)
-        assert owner.subjects() == {
-            "INBOX": ["Hello"],
-            "Finance/Büro": ["Any news?", "Refund"],
-            "shipping": ["Parcel"],
-        }
-        sort(owner.url(), "--undo", env=env)
-        assert owner.flags("INBOX") == {subject: set() for subject in before["INBOX"]}

@@ -71,13 +71,35 @@ def test_another_method_or_source_replaces_the_whole_set(tmp_path, train):
     assert sorted(learned_files(tmp_path / "rules")) == ["billing.rules", "jobs.rules"]
 
 
-def test_unfiled_mail_and_forbidden_terms(train):
-    train("mail", "--unfiled", "technical", "--never", "Invoice", "--never", "from:@example.net")
+def test_unfiled_mail_is_left_in_the_inbox(train):
+    train("mail", "--unfiled", "technical")
     classifier = Classifier.load("rules")
-    terms = {test.term for file in classifier.files for rule in file.rules for test in rule.tests}
     assert classifier.categories == ["billing", "shipping"]
     assert classifier.classify(message("technical", 99)).category is None
-    assert not [term for term in terms if "invoic" in term]
+
+
+@pytest.mark.parametrize(
+    ("term", "sign"), [("Invoice", "invoic"), ("from:@bank.example", "from:@bank")]
+)
+def test_a_forbidden_term_is_not_learned(tmp_path, train, term, sign):
+    folders = sorted_mail()
+    folders["billing"] = [
+        raw.replace(b"@example.net", b"@bank.example") for raw in folders["billing"]
+    ]
+    write_mboxes(tmp_path / "bank", folders)
+    train("bank")
+    assert sign in learned_files(tmp_path / "rules")["billing.rules"]
+    train("bank", "--never", term)
+    assert sign not in "".join(learned_files(tmp_path / "rules").values())
+
+
+@pytest.mark.parametrize(
+    "option", ["--method boosted --trees 3", "--method concepts --tolerance 1"]
+)
+def test_a_methods_own_option_reaches_it(tmp_path, train, option):
+    write_maildir(tmp_path / "mail", {"shipping": sorted_mail(8, ["billing"], start=20)["billing"]})
+    train("mail", *option.split()[:2])
+    assert "in force" in train("mail", *option.split()).out
 
 
 @pytest.mark.parametrize("option", ["unfiled", "include"])
