@@ -2,7 +2,8 @@
 
 A word is a run of letters, digits and combining marks, case-folded and in NFKC form. In scripts
 that do not space their words, each character is a word: `請求書` is then a phrase of three, and
-is found anywhere in a sentence without a lexicon.
+is found anywhere in a sentence without a lexicon. Marks that come and go with letter case, or that
+writers mostly leave out, are dropped.
 """
 
 import re
@@ -29,6 +30,13 @@ _STANDS_ALONE = frozenset(map(chr, [*range(0x80, 0x2B0), *range(0x2000, 0x20D0),
 _FEW = 30
 # Normalising is quadratic in a run of combining marks. No script needs more than 30 (UAX #15).
 _LONG_RUN = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){30})(?:[^\w\x00-\x7f]|[\uff9e\uff9f])+")
+# In decomposed text. A mark with no letter before it stays: a rule file may hold it as a word.
+_OPTIONAL_MARKS = re.compile(
+    r"(?<=\w)[\u034f"  # invisible padding after a newsletter's preview line
+    r"\u0591-\u05c7\u0640\u064b-\u0652\u0670]+"  # Hebrew and Arabic vowels, and the stretching line
+    r"|(?<=i)\u0307+"  # the dot of a Turkish capital İ
+    r"|(?:(?<=[α-ω])|(?<=[ιυ]\u0308))\u0301+"  # Greek capitals are written without the accent
+)
 
 
 class _Spacing(dict[int, str]):
@@ -53,8 +61,9 @@ class _Folded(dict[str, str]):
 
     def __missing__(self, run: str) -> str:
         folded = _LONG_RUN.sub(r"\1 ", run).replace("™", " tm ")  # or it would join its word
-        folded = unicodedata.normalize("NFKC", folded).casefold()
-        folded = unicodedata.normalize("NFC", folded.translate(_SPACING))  # casefold decomposes
+        folded = unicodedata.normalize("NFKC", folded).casefold().translate(_SPACING)
+        folded = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFD", folded))
+        folded = unicodedata.normalize("NFC", folded)
         if len(self) >= _REMEMBERED_RUNS:
             self.clear()
         if len(run) <= MAX_STEMMED_LENGTH:
@@ -62,7 +71,8 @@ class _Folded(dict[str, str]):
         return folded
 
 
-_SPACING, _FOLDED = _Spacing(), _Folded()
+_SPACING = _Spacing({ord("ı"): "i"})  # both have the capital I
+_FOLDED = _Folded()
 _STEMMER = Stemmer.Stemmer("english", 0)
 
 

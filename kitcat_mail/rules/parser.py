@@ -140,14 +140,16 @@ def _condition(text: str) -> tuple[tuple[Test, ...], int | None]:
     position, group = (numbered.end(), int(numbered[1])) if numbered else (0, None)
     if text[position:].strip() == "*":
         return (), group
-    tests = []
+    tests, names = [], []
     while True:
         found = _TEST.match(text, position)
         assert found  # every piece of the pattern is optional
         tests.append(_test(found))
+        # A stored tree may tell apart two spellings of what is now one word, as in sık & !sik.
+        names.append(tests[-1].term if found[2].isascii() else found[2].casefold())
         position = found.end() + 1
         if position > len(text):
-            _refuse_contradictions(tests)
+            _refuse_contradictions(list(zip(names, tests, strict=True)))
             return tuple(tests), group
         if text[found.end()] != "&":
             hint = 'join tests with &, or quote a phrase as in "past due"'
@@ -181,12 +183,12 @@ def _test(found: re.Match[str]) -> Test:
     return Test(term, low, high)
 
 
-def _refuse_contradictions(tests: list[Test]) -> None:
+def _refuse_contradictions(tests: list[tuple[str, Test]]) -> None:
     least: dict[str, int] = {}
-    for test in tests:
-        least[test.term] = max(test.low, least.get(test.term, 0))
-    for test in tests:
-        if test.high is not None and test.high < least[test.term]:
+    for name, test in tests:
+        least[name] = max(test.low, least.get(name, 0))
+    for name, test in tests:
+        if test.high is not None and test.high < least[name]:
             _fail(0, "this rule can never fire", f"no count of '{test.term}' passes its tests")
 
 

@@ -39,7 +39,11 @@ def multipart(subtype, *parts):
         ("ＡＢＣ１", ["abc1"]),
         ("请发送invoice。", ["请", "发", "送", "invoice"]),
         ("हिन्दी Счёт", ["हिन्दी", "счёт"]),
-        ("Acme™ sale", ["acme", "tm", "sale"]),
+        ("İPTAL FATURANIZ faturanız", ["iptal", "faturaniz", "faturaniz"]),
+        ("ΤΙΜΟΛΟΓΙΟ τιμολόγιο ΠΡΩΤΕΪΝΗ πρωτεΐνη", [*["τιμολογιο"] * 2, *["πρωτεϊνη"] * 2]),
+        ("شكراً فـاتورة أَمْر שָׁלוֹם", ["شكرا", "فاتورة", "أمر", "שלום"]),
+        ("Acme™ sale\u200c\u034f", ["acme", "tm", "sale"]),
+        ("\u034f \u0640", ["\u034f", "\u0640"]),
         ("lone\ud800surrogate", ["lone", "surrogate"]),
     ],
 )

@@ -137,3 +137,8 @@ def test_a_decision_can_be_compared_and_explained_in_another_process():
     other, sent = pickle.loads(pickle.dumps((classifier, decision)))
     assert sent == decision != classifier.classify(mail(body="a refund"))
     assert [reason.effect for reason in other.reasons(sent)] == [2, 1]
+
+
+def test_a_stored_rule_that_tells_two_spellings_of_a_word_apart_loads_and_never_fires():
+    learned = "sık & !sik -> old @ 0.99\nsık -> new @ 0.9"
+    assert decide(learned=learned, body="SIK").best == "new"

@@ -89,6 +89,7 @@ def test_what_a_line_means(line, rule):
         ("attachment:.pdf -> x", 1, "attachment:pdf"),
         ("from:@example.org > 1 -> x", 19, "counts 0 or 1"),
         ("a & !a -> x", 1, "never fire"),
+        ("müll & !MÜLL -> x", 1, "never fire"),
         ("a < 0 -> x", 1, "never fire"),
         ("set lenght typical=3", 5, "did you mean 'length'"),
         ("set calibration abve=1", 17, "did you mean 'above'"),
