@@ -13,7 +13,6 @@ Files that hold no mail (indexes, filters, pictures) are passed over.
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -22,7 +21,7 @@ from kitcat_mail.errors import KitcatError
 from kitcat_mail.message import parse
 from kitcat_mail.store import mbox, takeout
 from kitcat_mail.store.files import FileFolder, MaildirFolder
-from kitcat_mail.store.maildir import folder_name, from_utf7
+from kitcat_mail.store.maildir import folder_name, shown_name
 from kitcat_mail.store.roles import Role, role_of
 from kitcat_mail.store.source import Folder
 
@@ -145,8 +144,7 @@ def _mbox_folder(path: Path, parents: tuple[str, ...]) -> Folder:
 
 def _assign_roles(folders: list[Folder]) -> None:
     """An account is the outermost directory with an inbox, and has its own Sent and Trash."""
-    # mbsync and offlineimap keep IMAP's spelling, and `readpst -r` writes each folder as NAME/mbox.
-    names = [from_utf7(folder.name).removesuffix("/mbox") for folder in folders]
+    names = [folder.name.removesuffix("/mbox") for folder in folders]  # as `readpst -r` writes them
     accounts = set()
     for folder, name in zip(folders, names, strict=True):
         parent, slash, own = name.rpartition("/")
@@ -210,8 +208,7 @@ def _start_of(path: Path) -> bytes:
 
 
 def _join(parts: tuple[str, ...]) -> str:
-    # macOS decomposes accents in file names, and other systems do not.
-    return unicodedata.normalize("NFC", _as_text("/".join(parts)))
+    return "/".join(map(shown_name, map(_as_text, parts)))
 
 
 def _as_text(name: str | Path) -> str:

@@ -46,23 +46,35 @@ def directory_name(folder: str | None) -> str:
 def folder_name(directory: str) -> str:
     """The folder that a Maildir++ directory such as ".Entw&APw-rfe.2024" holds."""
     name = directory.removeprefix(".").replace(".", "/")
-    return from_utf7(_ESCAPED.sub(lambda match: chr(int(match[1], 16)), name))
+    return shown_name(_ESCAPED.sub(lambda match: chr(int(match[1], 16)), name))
 
 
-def from_utf7(name: str) -> str:
-    """The name decoded, if it is in IMAP's modified UTF-7."""
+def shown_name(name: str) -> str:
+    """A folder's name on disk, as a mail client shows it.
+
+    Dovecot, mbsync and offlineimap keep IMAP's modified UTF-7, and macOS decomposes accents.
+    """
     if "&" in name:
         from imapclient import imap_utf7
 
         with suppress(UnicodeError):  # Some programs write plain UTF-8, or a bare "&".
             decoded: str = imap_utf7.decode(name.encode("ascii"))
             if imap_utf7.encode(decoded).decode("ascii") == name:
-                return decoded
-    return name
+                name = decoded
+    return unicodedata.normalize("NFC", name)
 
 
-def _levels(folder: str) -> list[str]:
-    return _LEVEL.findall(unicodedata.normalize("NFC", folder))
+def nested_directory(root: Path, folder: str) -> Path:
+    """Where a folder is, or would be, if each level of its name is a directory."""
+    path = root
+    for level in filter(lambda level: level.strip("."), folder.split("/")):
+        parent, path = path, path / level
+        if not os.path.isdir(path):
+            # Below the top, mbsync's `SubFolders Legacy` puts a dot in front.
+            names = {level, level if parent == root else f".{level}"}
+            alike = (child for child in parent.glob("*") if shown_name(child.name) in names)
+            path = min(filter(Path.is_dir, alike), default=path)
+    return path
 
 
 def unique_part(file_name: str) -> str:
@@ -105,12 +117,13 @@ class Maildir:
         if not folder or usual == self.root or os.path.isdir(usual):
             return usual
         # Other programs spell names in other ways, and a second directory would split the mail.
-        plain = self.root.joinpath(*(level for level in folder.split("/") if level.strip(".")))
+        plain = nested_directory(self.root, folder)
         if os.path.isdir(plain / "cur"):
             return plain
-        levels = _levels(folder)
-        alike = (path for path in self.root.glob(".*") if _levels(folder_name(path.name)) == levels)
-        return min(filter(Path.is_dir, alike), default=usual)
+        levels = _LEVEL.findall(unicodedata.normalize("NFC", folder))
+        dotted = filter(Path.is_dir, self.root.glob(".*"))
+        alike = (path for path in dotted if _LEVEL.findall(folder_name(path.name)) == levels)
+        return min(alike, default=usual)
 
     def create(self, folder: str | None) -> Path:
         """Make a folder unless it exists, and subscribe to it so that mail clients show it."""

@@ -15,7 +15,7 @@ import msgspec
 from kitcat_mail.store.durable import sync_directory
 from kitcat_mail.store.files import MaildirFolder
 from kitcat_mail.store.local import is_maildir
-from kitcat_mail.store.maildir import Maildir, new_mail_locked, unique_part
+from kitcat_mail.store.maildir import Maildir, nested_directory, new_mail_locked, unique_part
 from kitcat_mail.store.source import Entry
 
 _PARTS = ("new", "cur")
@@ -60,11 +60,7 @@ class Mover:
     def _create(self, folder: str) -> Path:
         if is_maildir(self._root):
             return Maildir(self._root).create(folder)
-        path = self._root
-        for level in filter(lambda level: level.strip("."), folder.split("/")):
-            legacy = path / f".{level}"  # as mbsync's `SubFolders Legacy` nests
-            path = legacy if is_maildir(legacy) else path / level
-        return Maildir(path).create(None)
+        return Maildir(nested_directory(self._root, folder)).create(None)
 
 
 def _rename(origin_path: bytes, target_path: bytes, names: list[bytes], as_new: bool) -> int:

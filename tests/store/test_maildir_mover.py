@@ -1,6 +1,7 @@
 import pytest
 
 from kitcat_mail.store.files import MaildirFolder
+from kitcat_mail.store.maildir import Maildir
 from kitcat_mail.store.maildir_mover import Move, Mover
 from support.folders import write
 from support.mail import mail
@@ -47,3 +48,12 @@ def test_a_stored_move_whose_names_have_uids_can_be_undone(tmp_path):
     move = Move(bytes(tmp_path / "INBOX"), bytes(tmp_path / "Billing"), [b"1.host,U=12"])
     assert Mover(tmp_path).undo(move) == 1
     assert files(tmp_path) == ["INBOX/cur/1.host:2,S"]
+
+
+@pytest.mark.parametrize("stored", ["B&APw-ro/R&-D", "B&APw-ro/.R&-D", "Bu\u0308ro/R&D"])
+def test_a_folder_is_found_however_its_name_is_stored(tmp_path, stored):
+    write(tmp_path / "INBOX/cur/1.host:2,S", mail())
+    (tmp_path / stored / "cur").mkdir(parents=True)
+    sort_inbox(tmp_path, "Büro/R&D")
+    assert (tmp_path / stored / "cur/1.host:2,S").exists()
+    assert Maildir(tmp_path).path("Büro/R&D") == tmp_path / stored

@@ -107,10 +107,10 @@ def test_accounts_below_the_source_have_their_own_inbox_sent_and_trash(tmp_path)
     assert topics(tmp_path) == ["ImapMail/example.org/Work", "Maildir/Bills"]
 
 
-def test_trash_and_drafts_are_known_in_the_spelling_that_mbsync_and_offlineimap_keep(tmp_path):
+def test_folders_are_known_in_the_spelling_that_mbsync_and_offlineimap_keep(tmp_path):
     for name in ("Gel&APY-schte Elemente", "Entw&APw-rfe", "B&APw-ro"):
         write(tmp_path / name / "cur/1:2,S", A)
-    assert topics(tmp_path) == ["B&APw-ro"]
+    assert topics(tmp_path) == ["Büro"]
 
 
 def test_inbox_and_sent_are_known_where_readpst_names_every_file_mbox(tmp_path):
