@@ -92,6 +92,10 @@ def test_an_envelope_sender_that_cannot_safely_be_answered(billing, sender):
     assert objects(billing(mail(), sender=sender))
 
 
+def test_a_null_sender_draws_no_reply_even_to_a_reply_to_address(billing):
+    assert objects(billing(mail(), sender=""), "customer@example.net") == "no envelope sender"
+
+
 def test_we_must_be_named_and_not_be_the_author(billing):
     assert objects(billing(mail(to="someone@example.com"))) == "we are not in To or Cc"
     assert objects(billing(mail(to="a@example.com", headers={"Cc": "Support@Example.org"}))) is None
