@@ -52,7 +52,7 @@ def decode_text(content: bytes, content_type: str) -> str:
         codec = _codec(label[1]) if label and "utf" not in _codec(label[1]) else "utf-8"
     else:
         codec = "utf-8"
-    return content.decode(codec, "replace")
+    return _decode(content, codec)
 
 
 def decode_transfer(content: bytes, encoding: str) -> bytes:
@@ -69,11 +69,22 @@ def decode_words(value: str) -> str:
     for word in ENCODED_WORD.finditer(value):
         between, end = value[end : word.start()], word.end()
         if between.strip() or _codec(word[1]) != codec:
-            text += pending.decode(codec, "replace"), between if between.strip() else ""
+            text += _decode(pending, codec), between if between.strip() else ""
             pending, codec = bytearray(), _codec(word[1])
-        content = word[3].encode()
-        pending += _from_base64(content) if word[2] in "Bb" else a2b_qp(content, header=True)
-    return "".join([*text, pending.decode(codec, "replace"), value[end:]])
+        if word[2] in "Bb":
+            pending += _from_base64(b"".join(word[3].encode().split()))  # it may be folded
+        else:
+            pending += a2b_qp(word[3].encode(), header=True)
+    return "".join([*text, _decode(pending, codec), value[end:]])
+
+
+def _decode(content: bytes | bytearray, codec: str) -> str:
+    try:
+        text = content.decode(codec, "replace")
+    except RuntimeError:  # Python's ISO-2022-JP-2 fails on some escapes, whatever the error handler
+        return "\ufffd"
+    # UTF-7 can spell half a surrogate pair, which could then be neither stored nor printed.
+    return text.encode(errors="replace").decode() if codec == "utf-7" else text
 
 
 def _from_base64(content: bytes) -> bytes:

@@ -8,6 +8,7 @@ _DELETES_SPACE = re.compile(r'delsp\s*=\s*"?yes')
 # RFC 5545 sections 3.1 and 3.3.11
 _FOLD = re.compile(r"\r?\n[ \t]")
 _EVENT_TEXT = re.compile(r'(?m)^(?:SUMMARY|LOCATION|DESCRIPTION)(?:[^:"\n]|"[^"\n]*"){0,200}:(.*)')
+_ALARM = re.compile(r"\nBEGIN:VALARM.*?(?:\nEND:VALARM|\Z)", re.DOTALL)
 _ESCAPE = re.compile(r"\\[nN\\]")
 _ALL_SYNTAX = frozenset(["text/rtf", "text/vcard", "text/x-vcard", "text/directory"])
 
@@ -19,8 +20,8 @@ def shown_text(text: str, kind: str, content_type: str) -> str:
 
         return visible_text(text)
     if kind == "text/calendar":
-        event = _FOLD.sub("", text).partition("\nBEGIN:VALARM")[0]  # an alarm says "Reminder"
-        return _ESCAPE.sub(" ", "\n".join(_EVENT_TEXT.findall(event)))
+        events = _ALARM.sub("", _FOLD.sub("", text))  # an alarm says "Reminder"
+        return _ESCAPE.sub(" ", "\n".join(_EVENT_TEXT.findall(events)))
     if kind in _ALL_SYNTAX:
         return ""
     return _SOFT_BREAK.sub("", text) if _DELETES_SPACE.search(content_type) else text

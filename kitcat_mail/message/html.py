@@ -10,6 +10,8 @@ MAX_TAGS = 20_000
 _TAGS_A_PIECE = 1000
 
 _UNSHOWN = ["style", "script", "title", "iframe"]
+_TITLE_OR_FRAME = re.compile(r"<(?:title|iframe)\b", re.IGNORECASE)
+_END = "\x1f"  # put after a page, to see whether its end was reached
 _PIECE = re.compile(rf"(?:<[^<]*+|[^<]++){{1,{_TAGS_A_PIECE}}}")
 _COMMENT = re.compile(r"<!(?=--).*?(?:--!?>|\Z)", re.DOTALL)  # "<!-->" is a whole one
 # Only these tags and comments can stand inside a word; every other tag ends it.
@@ -36,6 +38,15 @@ def visible_text(html: str) -> str:
 def _text(html: str) -> str:
     if len(html) > _LONG_PIECE and (crowded := _CROWDED_TAG.search(html)):
         html = html[: crowded.start()]
-    tree = LexborHTMLParser(_WORD_ENDING_TAG.sub(" <", html))
+    html = _WORD_ENDING_TAG.sub(" <", html)
+    text = _parsed_text(html + _END)
+    if _END in text:
+        return text.removesuffix(_END)
+    # A title or frame that is never closed, as in <title/>, would hide all that follows it.
+    return _parsed_text(_TITLE_OR_FRAME.sub("<p", html))
+
+
+def _parsed_text(html: str) -> str:
+    tree = LexborHTMLParser(html)
     tree.strip_tags(_UNSHOWN)
     return tree.root.text() if tree.root else ""

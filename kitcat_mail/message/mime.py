@@ -79,9 +79,11 @@ class Message:
     @property
     def subject(self) -> str:
         subject = self.header("subject")
-        if "=?" in subject or "\ufffd" in subject:  # the parser is stricter than mail programs
-            return decode_words(next(iter(self._undecoded("subject")), subject)).strip()
-        return subject
+        if "=?" not in subject and "\ufffd" not in subject:
+            return subject
+        # The parser is stricter than mail programs, but it knows more charset labels than we do.
+        ours = decode_words(next(iter(self._undecoded("subject")), subject)).strip()
+        return min(subject, ours, key=lambda text: (text.count("=?"), text.count("\ufffd")))
 
     @property
     def sender(self) -> str:

@@ -102,10 +102,22 @@ def test_subjects_are_decoded(subject):
         ("Re: =?utf-8?b?R3LDtsOfZQ?= or =?utf-8*de?q?Ma=C3=9F?=", "Re: Größe or Maß"),
         ("=?cp932?b?kL+LgY+R?=", "請求書"),
         ("Is 2+2=? hard", "Is 2+2=? hard"),
+        ("=?utf-8?b?cGFzdCBk\r\n dWU=?=", "past due"),
+        ("=?x-euc-jp?b?wMG14b3xsA==?=", "請求書\ufffd"),
+        ("=?utf-8?q?Gr=C3=B6=C3=9Fe?_Ma=C3?=", "Größe? Ma\ufffd"),
     ],
 )
 def test_sloppy_encoded_words_read_as_in_a_mail_program(subject, expected):
     assert parse(mail(subject)).subject == expected
+
+
+@pytest.mark.parametrize(
+    ("label", "content"), [("utf-7", "+2AA-"), ("iso-2022-jp-2", "\x1b.J\x1bN!")]
+)
+def test_what_a_codec_mishandles_leaves_text_that_can_be_stored(label, content):
+    headers = f"Subject: Refund:=?{label}?q?{content}?="
+    message = parse(part(f"text/plain; charset={label}", content.encode(), headers))
+    assert (message.subject + message.text).encode().startswith(b"Refund:")
 
 
 @pytest.mark.parametrize(
@@ -163,6 +175,11 @@ def test_a_page_title_and_the_markup_inside_frames_are_not_shown():
     assert words(part("text/html", page)) == ["one"]
 
 
+@pytest.mark.parametrize("tag", [b"<head><title/></head>", b"<TITLE>", b"<iframe src=ads />"])
+def test_a_title_or_frame_that_is_never_closed_hides_nothing(tag):
+    assert words(part("text/html", tag + b"<p>past due</p>")) == ["past", "due"]
+
+
 def test_an_empty_comment_hides_nothing_in_a_long_page():
     page = b"<!--[if !mso]--><!--><p>one</p><!--<![endif]-->" + b"<br>" * 2000
     assert words(part("text/html", page)) == ["one"]
@@ -190,6 +207,11 @@ def test_an_invitation_gives_only_the_words_that_people_wrote():
     note, calendar = part("text/plain", b"bring figures"), part("text/calendar", event)
     raw = multipart("alternative", note, calendar)
     assert (words(raw), fields(raw)) == (["bring", "figures", "budget"], {"attachment:ics"})
+
+
+def test_events_after_an_alarm_count():
+    event = b"BEGIN:VEVENT\r\nBEGIN:VALARM\r\nEND:VALARM\r\nSUMMARY:%b\r\nEND:VEVENT\r\n"
+    assert words(part("text/calendar", event % b"out" + event % b"back")) == ["out", "back"]
 
 
 def test_flowed_text_may_break_inside_a_word():
