@@ -11,6 +11,7 @@ from kitcat_mail.message import parse
 from kitcat_mail.rules import Classifier
 from kitcat_mail.store.database import Database
 from kitcat_mail.store.journal import DAY, Journal
+from kitcat_mail.store.maildir import Maildir
 from kitcat_mail.store.threads import find_home, links
 from kitcat_mail.trainer.corpus import read_corpus
 from kitcat_mail.trainer.feedback import CORRECTION_WEIGHT, gather, study
@@ -270,6 +271,41 @@ def test_an_old_name_can_be_a_category_again(root, job, cause):
         shutil.rmtree(root / ".invoices")
 
     assert lessons(job) == [({"billing"}, 1)]
+
+
+def test_an_old_name_that_a_person_made_again_is_still_a_category(root, job):
+    lessons(job)
+    rename(root, "billing", "billing 2024")
+    Maildir(root).create("billing")
+    lessons(job)
+    deliver(root, job.state, NEW, "billing")
+    drag(root, NEW, "billing")
+
+    assert lessons(job) == [({"billing"}, 1)]
+    assert home_of(BY_REFERENCE, job) == "billing"
+
+
+@pytest.mark.parametrize(
+    ("routes", "label"),
+    [
+        ({}, "Büro"),
+        ({"desk": Route(folder="B&APw-ro")}, "desk"),
+        ({"B&APw-ro": Route()}, "B&APw-ro"),
+    ],
+)
+def test_a_folder_may_be_named_as_it_is_spelt_on_disk(root, job, routes, label):
+    mailbox = Mailbox(name="default", routes=routes)
+    selection = replace(Job.of(mailbox).selection, exclude=("Pers&APY-nlich",))
+    job = replace(job, mailbox=mailbox, selection=selection)
+    for name in ("B&APw-ro", "Pers&APY-nlich"):
+        Maildir(root / name).add(None, mail(name))
+    deliver(root, job.state, NEW, "B&APw-ro")
+    deliver(root, job.state, wrong := mail("Misfiled"), "B&APw-ro")
+    drag(root, wrong, "shipping")
+
+    assert lessons(job) == lessons(job, "Pers&APY-nlich") == []
+    assert lessons(job, "Misfiled") == [({"shipping"}, CORRECTION_WEIGHT)]
+    assert lessons(job, "B&APw-ro") == [({label}, 1)]
 
 
 def test_a_renamed_folder_that_was_made_again_is_not_learned_again(root, job):
