@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Hashable
 from typing import NamedTuple, Protocol
 
@@ -11,6 +12,9 @@ from kitcat_mail.daemon.pipeline import Pipeline
 log = logging.getLogger(__name__)
 
 RESTART_SECONDS = 10
+# How long to wait for a listener to end. It may be waiting ten minutes for an IMAP copy, but it
+# keeps its folder locked until then, and whatever is cut short is settled at the next start.
+RELOAD_SECONDS, STOP_SECONDS = 10, 120
 
 
 class Listener(Protocol):
@@ -33,6 +37,7 @@ class Sources:
     def __init__(self, pipeline: Pipeline, *, enabled: bool) -> None:
         self._pipeline, self._enabled = pipeline, enabled
         self._running: dict[Hashable, _Running] = {}
+        self._ending: list[threading.Thread] = []
 
     def update(self, *, check: bool) -> None:
         """Start and stop listeners, to match the configuration in force."""
@@ -42,11 +47,14 @@ class Sources:
             for endpoint in mailbox.listen
             if self._enabled
         }
-        ending = [self._running.pop(key) for key in self._running.keys() - wanted.keys()]
-        for each in ending:
-            each.stop.set()
-        for each in ending:
-            each.thread.join()
+        for key in self._running.keys() - wanted.keys():
+            _, thread, stop = self._running.pop(key)
+            stop.set()
+            self._ending.append(thread)
+        deadline = time.monotonic() + (RELOAD_SECONDS if self._enabled else STOP_SECONDS)
+        for thread in self._ending:
+            thread.join(deadline - time.monotonic())
+        self._ending = [thread for thread in self._ending if thread.is_alive()]
         new = {key: self._listener(*wanted[key]) for key in wanted if key not in self._running}
         for listener in new.values() if check else ():
             listener.check()
@@ -61,7 +69,7 @@ class Sources:
         return [each.listener.problem for each in list(self._running.values())]
 
     def close(self) -> None:
-        """Return when each listener has finished the message that it is at."""
+        """Return when each listener has finished the message that it is at, or time is up."""
         self._enabled = False
         self.update(check=False)
 
