@@ -50,7 +50,7 @@ def folder_name(directory: str) -> str:
 
 
 def shown_name(name: str) -> str:
-    """A folder's name on disk, as a mail client shows it.
+    """A folder's name on disk or on a server, as a mail client shows it.
 
     Dovecot, mbsync and offlineimap keep IMAP's modified UTF-7, and macOS decomposes accents.
     """

@@ -4,13 +4,13 @@ We write `Finance/Entwürfe` whatever the server's separator, namespace prefix a
 account has the same categories as its mail would have on disk.
 """
 
-import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from imapclient import imap_utf7
 
 from kitcat_mail.config.schema import fold_name, plain_name
+from kitcat_mail.store.maildir import shown_name
 from kitcat_mail.store.roles import Role, role_of
 
 INBOX = "INBOX"
@@ -95,13 +95,8 @@ def _is_own(path: bytes, home: bytes, others: list[bytes]) -> bool:
 def _name(path: bytes, separator: bytes | None) -> str:
     if path.upper() == b"INBOX":  # RFC 3501 section 5.1
         return INBOX
-    try:
-        name: str = imap_utf7.decode(path)  # RFC 3501 section 5.1.3
-    except UnicodeError:
-        name = ""
-    if imap_utf7.encode(name) != path:  # some servers send UTF-8, or a bare "&"
-        name = path.decode(errors="replace")
-    return unicodedata.normalize("NFC", name.replace((separator or b"/").decode(), "/"))
+    name = shown_name(path.decode(errors="replace"))  # RFC 3501 section 5.1.3
+    return name.replace((separator or b"/").decode(), "/")
 
 
 def _with_role(folder: Named, declared: dict[str, Role]) -> Named:
