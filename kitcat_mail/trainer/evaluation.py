@@ -72,16 +72,11 @@ def evaluate(
     """Try the job's rules folder if `existing`, then each method, all on the same mail."""
     classifier = Classifier.load(job.rules) if existing else None
     job = replace(job, dry_run=True)
-    notes: list[str] = []
-    mail, testing = [], None
-    if methods or not test:
-        corpus = _read(job, progress)
-        notes += check_selection(job, corpus)
-        mail = study(corpus, job)  # what we filed and nobody has looked at proves nothing
-        if not mail:
-            raise KitcatError("nobody has read or filed any of the sorted mail yet")
-    if test:
-        testing = _read(replace(job, sources=(test,)), progress).mail
+    corpus, mail = _read(job, progress) if methods or not test else (Corpus(), [])
+    other, testing = _read(replace(job, sources=(test,)), progress) if test else (Corpus(), [])
+    both = Corpus(folders=sorted({*corpus.folders, *other.folders}))
+    # Mail that is only tested on need not have the unfiled folder that the configuration names.
+    notes = check_selection(job if methods else replace(job, unattended=True), both)
 
     if not methods:
         plan = splits.everything(testing or mail)
@@ -91,11 +86,12 @@ def evaluate(
         plan = splits.cross_validate(mail, folds)
     else:
         plan = splits.hold_out(mail) if replay else splits.choose(mail)
+    notes += plan.doubts
     tested = [message for _, part in plan.rounds for message in part]
     if replay:
         order = "date" if splits.is_dated(tested) else "a shuffled"
         text = f"{plan.description} They were replayed in {order} order, each teaching the rules."
-        plan = Plan("replay", text, plan.rounds)
+        plan = plan._replace(name="replay", description=text)
 
     trials = []
     if classifier:
@@ -116,12 +112,14 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def _read(job: Job, progress: Progress) -> Corpus:
+def _read(job: Job, progress: Progress) -> tuple[Corpus, list[Mail]]:
     corpus = read_corpus(job, progress)
+    places = ", ".join(corpus.sizes)
     if not corpus.mail:
-        places = ", ".join(corpus.sizes)
         raise KitcatError(f"there is no sorted mail in {places}{corpus.omissions()}")
-    return corpus
+    if not (mail := study(corpus, job)):  # what we filed and nobody has looked at proves nothing
+        raise KitcatError(f"nobody has read or filed any of the sorted mail in {places} yet")
+    return corpus, mail
 
 
 def _try(plan: Plan, job: Job, options: Options, progress: Progress) -> Trial:

@@ -9,6 +9,7 @@ from kitcat_mail.errors import KitcatError
 from kitcat_mail.trainer.mail import Mail
 
 TOO_LITTLE = "too few different messages to hold any out and learn from the rest; give --test"
+_UNFAIR = "the test mail is all of one folder, or mostly of new ones, so the figures say little"
 
 _HELD_OUT_SHARE = 0.2
 _FOLDS = 5
@@ -21,6 +22,8 @@ class Plan(NamedTuple):
     description: str
     rounds: list[tuple[list[Mail], list[Mail]]]
     """What to learn from, and what to test on."""
+    doubts: Sequence[str] = ()
+    """Why its figures may mislead."""
 
 
 def everything(mail: list[Mail]) -> Plan:
@@ -28,15 +31,19 @@ def everything(mail: list[Mail]) -> Plan:
 
 
 def given(train: list[Mail], test: list[Mail]) -> Plan:
-    text = f"Learned from {len(train):,} messages and tested on {len(test):,} others."
-    return Plan("test", text, [(train, test)])
+    text = f"Learned from {len(train):,} messages and tested on {len(test):,}"
+    learned = {message.key for message in train}
+    if not (shared := sum(message.key in learned for message in test)):
+        return Plan("test", f"{text} others.", [(train, test)])
+    doubt = f"the rules learned from {shared:,} of the test messages, which flatters the figures"
+    return Plan("test", f"{text}.", [(train, test)], [doubt])
 
 
 def choose(mail: list[Mail]) -> Plan:
     """Hold out the newest mail, which is the truest test, if dates and numbers allow it."""
     plan = hold_out(mail)
-    ((older, newest),) = plan.rounds
-    if is_dated(mail) and len(newest) >= _SMALLEST_HOLD_OUT and _is_fair(older, newest):
+    ((_, newest),) = plan.rounds
+    if is_dated(mail) and len(newest) >= _SMALLEST_HOLD_OUT and not plan.doubts:
         return plan
     return cross_validate(mail, _FOLDS)
 
@@ -46,8 +53,12 @@ def hold_out(mail: list[Mail]) -> Plan:
     cut = len(mail) - max(1, round(len(mail) * _HELD_OUT_SHARE))
     while cut > 0 and mail[cut - 1].key == mail[cut].key:
         cut -= 1
-    text = f"Learned from the oldest {cut:,} messages and tested on the newest {len(mail) - cut:,}."
-    return Plan("hold-out", text, [(mail[:cut], mail[cut:])])
+    older, newest = mail[:cut], mail[cut:]
+    text = f"Learned from the oldest {cut:,} messages and tested on the newest {len(newest):,}."
+    if not is_dated(mail):
+        text = f"Learned from {cut:,} messages and tested on {len(newest):,} others."
+    doubts = [] if _is_fair(older, newest) else [_UNFAIR]
+    return Plan("hold-out", text, [(older, newest)], doubts)
 
 
 def cross_validate(mail: Sequence[Mail], folds: int) -> Plan:

@@ -8,7 +8,8 @@ from kitcat_mail.cli import main
 from kitcat_mail.trainer import splits
 from kitcat_mail.trainer.corpus import read_corpus
 from kitcat_mail.trainer.job import Job
-from support.folders import message, sorted_mail, write, write_mboxes
+from support.folders import message, sorted_mail, write, write_maildir, write_mboxes
+from support.learning import deliver
 from support.mail import mail
 
 
@@ -106,6 +107,41 @@ def test_a_replay_learns_a_folder_that_training_lacked(tmp_path, evaluate):
     figures = evaluate("mail", "--test", "new", "--replay", "--json")
     assert figures["split"] == "replay"
     assert 0.85 <= figures["accuracy"] < 1
+
+
+def test_test_mail_that_was_learned_from_is_pointed_out(tmp_path, evaluate):
+    assert "note:" not in evaluate("mail", "--test", "later")
+    write_mboxes(tmp_path / "overlap", sorted_mail(5, start=38))
+    out = evaluate("mail", "--test", "overlap")
+    assert "note: the rules learned from 6 of the test messages" in out
+    assert "others" not in out
+
+
+def test_our_own_unread_filings_are_left_out_of_the_test_mail_too(tmp_path, evaluate):
+    write(tmp_path / "config.yaml", b"state: var\n")
+    write(tmp_path / "rules/billing.rules", b"* -> billing\n")
+    root = write_maildir(tmp_path / "Maildir", sorted_mail(2, start=50))
+    deliver(root, tmp_path / "var", message("billing", 60), "billing")
+    for arguments in (["Maildir"], ["--test", "Maildir"]):
+        assert evaluate("--rules", "rules", *arguments, "--json")["messages"] == 6
+
+
+def test_folder_names_are_checked_against_the_test_mail_too(tmp_path, evaluate):
+    figures = evaluate("mail", "--test", "later", "--unfiled", "jobs", "--json")
+    assert (figures["messages"], figures["accuracy"]) == (15, 1)
+    write(tmp_path / "rules/billing.rules", b"* -> billing\n")
+    for source in (["later"], ["--test", "later"]):
+        out = evaluate("--rules", "rules", *source, "--unfiled", "job")
+        assert "note: unfiled: there is no folder 'job'" in out
+    evaluate("mail", "--test", "later", "--unfiled", "job", status=1)
+
+
+def test_a_replay_says_when_dates_cannot_order_the_mail(tmp_path, evaluate):
+    write_mboxes(tmp_path / "undated", sorted_mail(10, dated=False))
+    assert "oldest" not in evaluate("undated", "--replay")
+    folders = sorted_mail(15, ["billing"]) | sorted_mail(15, ["jobs"], start=15)
+    write_mboxes(tmp_path / "exported", folders)
+    assert "note: the test mail is all of one folder" in evaluate("exported", "--replay")
 
 
 def test_options_that_cannot_work_are_a_mistake_on_the_command_line(evaluate):
