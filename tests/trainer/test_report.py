@@ -94,3 +94,12 @@ def test_many_folders_unfold_sort_and_fit_a_phone(visit, tmp_path):
     page.click("#folders button:text('Messages')")
     assert (names.count(), names.first.inner_text()) == (25, "folder 01")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_long_folder_name_does_not_push_the_figures_out_of_sight(visit, tmp_path):
+    name = "Customers_2019_" * 10
+    write_mboxes(tmp_path / "mail", sorted_mail(3) | {name: [message("jobs", 0)]})
+    write(tmp_path / "rules/a.rules", f"* -> {name}\n".encode())
+    run("evaluate", "mail", "--rules", "rules", "--html", "page.html", cwd=tmp_path)
+    page = visit(tmp_path / "page.html")
+    assert page.locator(".panel").evaluate_all("p => p.every(e => e.scrollWidth <= e.clientWidth)")
