@@ -7,10 +7,10 @@ command in that one's place, which needs a few private attributes of the server.
 
 import asyncio
 import logging
+import os
 import time
 from argparse import ArgumentParser
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Self
 
@@ -47,11 +47,12 @@ class Handler:
     Raises KitcatError if the configuration or the rules have a mistake.
     """
 
-    def __init__(self, config: str | PathLike[str] = "config.yaml") -> None:
+    def __init__(self, config: str | os.PathLike[str] = "config.yaml") -> None:
         self._reloader = Reloader(Path(config))
         _check_destination(self._reloader.config)
         self._pipeline = Pipeline(self._reloader.config, _classifiers(self._reloader.rules))
         self._reloader.start(self._apply)
+        self._process = os.getpid()
 
     @classmethod
     def from_cli(cls, parser: ArgumentParser, *arguments: str) -> Self:
@@ -96,14 +97,21 @@ class Handler:
     async def handle_DATA(  # noqa: N802
         self, server: smtp.SMTP, session: smtp.Session, mail: smtp.Envelope
     ) -> str:
+        if self._process != os.getpid():  # our threads stayed behind
+            self._process = os.getpid()
+            log.error("this Handler was made before a fork, so it cannot reload: make it after")
+        raw = mail.content if isinstance(mail.content, bytes) else mail.original_content or b""
+        if len(raw) > self._pipeline.config.limits.message_size:  # read by a server's own DATA
+            return _to_all(server, TOO_BIG)
         lmtp, now = isinstance(server, LMTP), time.time()
         protocol = "LMTP" if lmtp else "ESMTP" if session.extended_smtp else "SMTP"
-        protocol += "S" if session.ssl else ""
+        if protocol != "SMTP":  # RFC 3848
+            secure = server.transport and server.transport.get_extra_info("ssl_object")
+            protocol += "S" * bool(secure) + "A" * bool(session.authenticated)
         host = self._pipeline.config.hostname or server.hostname
         trace = received_header(session.host_name or "", _client(session), host, protocol, now)
         sender = "" if mail.mail_from == "<>" else mail.mail_from or ""
         envelope = Envelope(sender, tuple(mail.rcpt_tos), now, trace)
-        raw = mail.content if isinstance(mail.content, bytes) else mail.original_content or b""
         replies = await asyncio.to_thread(receive, self._pipeline, envelope, raw, lmtp)
         return "\r\n".join(str(reply).encode("ascii", "replace").decode() for reply in replies)
 
@@ -124,6 +132,8 @@ class Handler:
             answer = _to_all(server, TOO_BIG)
         else:
             mail.content = mail.original_content = content
+            if server._decode_data:  # for a subclass's handle_DATA
+                mail.content = content.decode(errors="surrogateescape")
             if server._timeout_handle:
                 server._timeout_handle.cancel()
             try:
@@ -156,7 +166,7 @@ async def _read_content(server: smtp.SMTP, limit: int) -> bytes | None:
             chunk = await stream.readuntil(b".\r\n")
         except asyncio.LimitOverrunError as long_way:
             chunk = await stream.read(long_way.consumed)
-            server._reset_timeout()
+        server._reset_timeout()
         content, rest = reader.feed(chunk)
         size += len(content)
         if size <= limit:

@@ -1,13 +1,16 @@
 """`kitcat_mail.Handler` in aiosmtpd's own servers, and the traps that they hold."""
 
 import smtplib
+import ssl
 import subprocess
 import sys
 from contextlib import ExitStack, closing
 
 import pytest
+import trustme
 from aiosmtpd.controller import Controller
 from aiosmtpd.lmtp import LMTP
+from aiosmtpd.smtp import SMTP, AuthResult
 
 from kitcat_mail import Handler
 from kitcat_mail.daemon import handler as handler_module
@@ -26,9 +29,9 @@ def embed(site):
     """Returns a site whose `connect` and `send` reach an aiosmtpd server."""
     with ExitStack() as cleanup:
 
-        def start(lmtp=False, server=None, **settings):
+        def start(lmtp=False, server=None, handling=Handler, **settings):
             made = site(**settings)
-            handler = cleanup.enter_context(closing(Handler(made.config)))
+            handler = cleanup.enter_context(closing(handling(made.config)))
             kind, port = (LmtpController, made.lmtp_port) if lmtp else (Controller, made.smtp_port)
             controller = kind(handler, "127.0.0.1", port, server_hostname="mx", **(server or {}))
             controller.start()
@@ -110,3 +113,56 @@ def test_a_reload_cannot_leave_the_mail_nowhere_to_go(embed, caplog):
     site.configure(deliver=None)
     wait_until(lambda: "the last good configuration stays" in caplog.text, "the refusal")
     assert codes(site.send(mail())) == [250]
+
+
+def test_a_client_that_keeps_sending_is_not_idle(embed, monkeypatch):
+    site, resets = embed(), []
+    with site.connect() as client:
+        client.mail(""), client.rcpt("a@example.org"), client.docmd("DATA")
+        monkeypatch.setattr(SMTP, "_reset_timeout", lambda _: resets.append(True))
+        client.send(b"Subject: Slow\r\n\r\nOne sentence.\r\n")
+        wait_until(lambda: resets, "the idle timer to start again")
+        assert client.docmd(".")[0] == 250
+
+
+def test_the_size_limit_holds_under_a_servers_own_data_command(embed, monkeypatch):
+    monkeypatch.setattr(LMTP, "smtp_DATA", lambda *both: SMTP.smtp_DATA(*both), raising=False)
+    site, to = embed(lmtp=True, limits={"message_size": 2000}), ["a@example.org", "b@example.org"]
+    assert codes(site.send(mail(body="line\n" * 1000), to=to, lmtp=True)) == [552, 552]
+
+
+def test_a_subclass_gets_text_if_it_asks_and_the_bytes_are_delivered(embed):
+    class Picky(Handler):
+        async def handle_DATA(self, server, session, envelope):  # noqa: N802
+            assert "refund" in envelope.content
+            return await super().handle_DATA(server, session, envelope)
+
+    site, raw = embed(handling=Picky, server={"decode_data": True}), mail("refund") + b"\xfc\r\n"
+    assert codes(site.send(raw)) == [250]
+    assert site.mail()["Billing"][0].endswith(raw)
+
+
+@pytest.mark.parametrize("kind", ["tls_context", "ssl_context"])
+def test_a_login_over_tls_is_allowed_from_anywhere_and_recorded(embed, kind):
+    authority, theirs = trustme.CA(), ssl.create_default_context()
+    ours = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(ours)
+    authority.configure_trust(theirs)
+    login = {"authenticator": lambda *_: AuthResult(success=True), "auth_require_tls": False}
+    site = embed(server={kind: ours, **login}, allow=["192.0.2.0/24"])
+    if kind == "tls_context":
+        client = site.connect()
+        client.starttls(context=theirs)
+    else:
+        client = smtplib.SMTP_SSL("127.0.0.1", site.smtp_port, "client", context=theirs)
+    with client:
+        client.login("user", "password")
+        assert codes(transact(client, mail())) == [250]
+    assert b" with ESMTPSA; " in site.mail()["INBOX"][0]
+
+
+def test_a_handler_from_before_a_fork_says_once_that_it_cannot_reload(embed, monkeypatch, caplog):
+    site = embed()
+    monkeypatch.setattr(handler_module.os, "getpid", lambda: 1)
+    assert codes(site.send(mail()) + site.send(mail())) == [250, 250]
+    assert caplog.text.count("before a fork") == 1
