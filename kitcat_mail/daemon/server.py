@@ -136,6 +136,7 @@ class Server:
             listen=[str(endpoint) for endpoint in (*self._ports.endpoints, *sources)],
             mailboxes=mailboxes,
             errors=[*self.reloader.errors, *problems],
+            config=str(config.path),
         )
 
     @staticmethod

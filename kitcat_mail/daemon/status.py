@@ -1,7 +1,8 @@
 """What a running daemon tells `kitcat-mail status`, through two files in the state directory.
 
 The daemon holds a lock on one for as long as it lives, and replaces the other when it has news.
-They are named after the configuration file, so several daemons can share a journal.
+They are named after the configuration file, so several daemons can share a journal. A link on the
+way to that file may be swapped later, so the status also says by which path the daemon reads it.
 """
 
 import fcntl
@@ -38,6 +39,7 @@ class Status(msgspec.Struct):
     listen: list[str]
     mailboxes: dict[str, MailboxStatus]
     errors: list[str]
+    config: str = ""  # a daemon of an earlier version does not say
 
 
 class StatusFile:
@@ -49,7 +51,7 @@ class StatusFile:
         config.state.mkdir(0o700, parents=True, exist_ok=True)
         self._lock = self._path.with_suffix(".lock").open("a")
         deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-        while not _try_lock(self._lock.fileno(), fcntl.LOCK_EX):
+        while read_status(config) or not _try_lock(self._lock.fileno(), fcntl.LOCK_EX):
             if time.monotonic() > deadline:
                 self._lock.close()
                 raise KitcatError(f"a daemon is already running with {config.path}")
@@ -72,7 +74,15 @@ class StatusFile:
 
 def read_status(config: Config) -> Status | None:
     """None unless a daemon is running with this configuration."""
-    path = _path(config)
+    own = _path(config)
+    for path in set(config.state.glob("daemon-*.json")) - {own}:
+        with suppress(OSError):  # it may be another user's
+            if (status := _read(path)) and _place(Path(status.config)) == _place(config.path):
+                return status
+    return _read(own)
+
+
+def _read(path: Path) -> Status | None:
     with suppress(FileNotFoundError), path.with_suffix(".lock").open() as lock:
         if not _try_lock(lock.fileno(), fcntl.LOCK_SH):
             return msgspec.json.decode(path.read_bytes(), type=Status)
@@ -80,9 +90,13 @@ def read_status(config: Config) -> Status | None:
 
 
 def _path(config: Config) -> Path:
-    # The file itself may be a symlink that is swapped, as in Kubernetes.
-    name = os.fsencode(config.path.parent.resolve() / config.path.name)
+    name = os.fsencode(_place(config.path))
     return config.state / f"daemon-{hashlib.sha256(name).hexdigest()[:8]}.json"
+
+
+def _place(path: Path) -> Path:
+    # The file itself may be a symlink that is swapped, as in Kubernetes.
+    return path.parent.resolve() / path.name
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:
