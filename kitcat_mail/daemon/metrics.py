@@ -13,11 +13,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from kitcat_mail.config.server import HttpAddress
-from kitcat_mail.daemon.outcome import SECONDS_BUCKETS
+from kitcat_mail.daemon.outcome import SECONDS_BUCKETS, Counts
 from kitcat_mail.daemon.pool import Pool
 from kitcat_mail.daemon.status import Status
 from kitcat_mail.errors import KitcatError
 
+_RESULTS = ("delivered", "passed on", "deferred", "refused")
 _COUNTERS = (
     ("messages", "result", "Messages by result: delivered, passed on, deferred or refused."),
     ("filed", "category", "Delivered messages by category, which is empty for the inbox."),
@@ -54,7 +55,10 @@ class Monitor(ThreadingTCPServer, Collector):
         """A client that hangs up is no news."""
 
     def collect(self) -> Iterator[Metric]:
-        status, counts = self.status(), self._pool.counts()
+        status = self.status()
+        # Prometheus sees no rise in a series that first appears at 1.
+        counts: Counts = {("messages", name, r): 0 for name in status.mailboxes for r in _RESULTS}
+        counts |= self._pool.counts()
         for kind, label, text in _COUNTERS:
             counter = CounterMetricFamily(f"kitcat_{kind}", text, labels=("mailbox", label))
             for key, count in counts.items():
@@ -100,12 +104,16 @@ class _Request(BaseHTTPRequestHandler):
             case _:
                 self._send(HTTPStatus.NOT_FOUND, b"there are /metrics and /health\n")
 
+    def do_HEAD(self) -> None:
+        self.do_GET()
+
     def _send(self, code: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:
         self.send_response(code)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     def log_message(self, format: str, *args: object) -> None:
         """The log is for mail."""
