@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from kitcat_mail.daemon.pool import HUNG_SECONDS
 from support.cli import run
 from support.daemon import Daemon
 from support.mail import mail
@@ -55,3 +56,8 @@ def test_the_main_process_says_that_it_is_ready_once_it_takes_mail(tmp_path):
         with Daemon(tmp_path, env={"NOTIFY_SOCKET": f"@{name}"}) as daemon:
             assert b"READY=1" in systemd.recv(4096).split(b"\n")
             assert daemon.send(mail())[0][0] == 250
+
+
+def test_the_watchdog_leaves_time_to_replace_a_worker_that_hangs():
+    unit = (DEPLOY / "systemd/kitcat-mail.service").read_text()
+    assert int(re.search("^WatchdogSec=(.*)", unit, re.MULTILINE)[1]) > HUNG_SECONDS
