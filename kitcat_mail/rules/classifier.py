@@ -50,6 +50,8 @@ class Classifier:
 
     def classify(self, raw: bytes, min_confidence: float = DEFAULT_MIN_CONFIDENCE) -> Decision:
         """Decide on the bytes of a message."""
+        if isinstance(raw, PathLike):  # `bytes` would give its name
+            raise TypeError("classify takes the bytes of a message, as from path.read_bytes()")
         return self.decide(analyze(parse(bytes(raw))), min_confidence=min_confidence)
 
     def decide(

@@ -55,11 +55,12 @@ class RuleFolder:
         return changed
 
     def _read_all(self) -> tuple[dict[str, RuleFile], dict[str, Signature]]:
-        self.errors = []
+        self.errors, learned = [], self.directory / LEARNED
         try:
             names = rule_files(self.directory)
-            if (self.directory / LEARNED).is_dir():
-                names += [f"{LEARNED}/{name}" for name in rule_files(self.directory / LEARNED)]
+            # A link that no longer leads anywhere is a fault, not a wish to drop the rules.
+            if learned.is_dir() or (learned.is_symlink() and any(f.learned for f in self.files)):
+                names += [f"{LEARNED}/{name}" for name in rule_files(learned)]
         except OSError as error:
             problem = f"cannot read the rules folder {error.filename}: {error.strerror}"
             self.errors.append(KitcatError(problem))
@@ -82,8 +83,10 @@ class RuleFolder:
         return good, signatures
 
     def _read(self, name: str) -> RuleFile:
-        text = read_text(self.directory / name, MAX_FILE_SIZE)
-        learned = name.startswith(f"{LEARNED}/")
+        path, learned = self.directory / name, name.startswith(f"{LEARNED}/")
+        if path.is_fifo():  # to open it would wait for a writer
+            raise FileError(path, 1, 1, "this is a named pipe", "rules go in an ordinary file")
+        text = read_text(path, MAX_FILE_SIZE)
         return parse_rules(text, name, learned=learned, skimmer=self._skimmer)
 
 

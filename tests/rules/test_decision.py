@@ -142,3 +142,8 @@ def test_a_decision_can_be_compared_and_explained_in_another_process():
 def test_a_stored_rule_that_tells_two_spellings_of_a_word_apart_loads_and_never_fires():
     learned = "sık & !sik -> old @ 0.99\nsık -> new @ 0.9"
     assert decide(learned=learned, body="SIK").best == "new"
+
+
+def test_a_path_is_not_taken_for_a_message(tmp_path):
+    with pytest.raises(TypeError, match="read_bytes"):
+        Classifier([]).classify(tmp_path / "invoice.eml")

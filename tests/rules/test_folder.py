@@ -1,5 +1,7 @@
 """Loading and refreshing a folder of rule files."""
 
+import os
+
 import pytest
 
 from kitcat_mail import Classifier, KitcatError
@@ -62,3 +64,23 @@ def test_a_broken_file_keeps_its_last_good_version_while_others_change(tmp_path)
         folder.refresh()
         assert categories(folder) == ["a", "b"]
         assert [f"{tmp_path}/a.rules:1:5" in str(error) for error in folder.errors] == [True]
+
+
+def test_learned_rules_stay_in_force_while_the_link_to_them_is_broken(tmp_path):
+    (tmp_path / "learned").symlink_to("disk")
+    folder = RuleFolder(tmp_path)
+    assert folder.load() == []  # nothing has been learned yet
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "disk/a.rules").write_text("hello -> a")
+    folder.load()
+
+    (tmp_path / "disk").rename(tmp_path / "unmounted")
+    assert not folder.refresh()
+    assert "cannot read the rules folder" in str(*folder.errors)
+    assert categories(folder) == ["a"]
+
+
+def test_a_named_pipe_is_refused_and_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "a.rules")
+    with pytest.raises(KitcatError, match=r"a\.rules:1:1: this is a named pipe"):
+        Classifier.load(tmp_path)
