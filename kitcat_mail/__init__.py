@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kitcat_mail.rules import Classifier, Decision, Reason
 
 __all__ = ["Classifier", "Decision", "Handler", "KitcatError", "Reason", "__version__"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "Classifier": "rules",
