@@ -1,12 +1,13 @@
-# Copy to /etc/dovecot/, then compile it: sievec /etc/dovecot/kitcat-mail.sieve
+# `install`, beside this file, copies it to /etc/dovecot/ and fills in the two settings below.
+# After any edit, compile it again: sievec /etc/dovecot/kitcat-mail.sieve
 #
 # Files a message in the folder that kitcat-mail chose. It runs after the user's own script, and
 # only for mail that this left in the inbox. If the folder cannot be made, the mail stays there.
 require ["fileinto", "mailbox", "variables"];
 
-# What your IMAP clients see between a folder and its subfolder, since Sieve cannot ask. For Maildir
-# it is "." unless you have set `separator`. Only a nested folder that is new depends on it.
-set "separator" "/";
+# What your IMAP clients see between a folder and its subfolder, since Sieve cannot ask. A dot is
+# Dovecot's default for Maildir.
+set "separator" ".";
 # The prefix of your private namespace, unless it is "INBOX." or "INBOX/", which are found below.
 set "prefix" "";
 

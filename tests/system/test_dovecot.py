@@ -1,11 +1,15 @@
 """The files of deploy/dovecot/ at sites that differ from the usual one."""
 
+import shutil
 import smtplib
+import subprocess
 
 import pytest
 
-from support.dovecot import SortingDovecot, is_2_4
+from support.dovecot import Dovecot, SortingDovecot, is_2_4
+from support.folders import write
 from support.mail import mail
+from support.servers import DEPLOY, deployed
 
 USER = "support@example.org"
 AS_SHIPPED = {}
@@ -28,10 +32,62 @@ def folders_after(dovecot, *wanted, existing=()):
         return sorted(dovecot.mail(USER))
 
 
+def install(dovecot):
+    """Run deploy/dovecot/install on a test's own Dovecot, whose root stands for /etc/dovecot."""
+    checkout, here = dovecot.root / "checkout", {"/etc/dovecot": dovecot.root}
+    shutil.copytree(DEPLOY / "dovecot", checkout, dirs_exist_ok=True)
+    tools = {tool: f"{tool} -c {dovecot.config}" for tool in ("doveadm", "sievec")}
+    (checkout / "install").write_text(deployed("dovecot/install", tools | here))
+    for name in ("95-kitcat-mail.conf", "2.4/95-kitcat-mail.conf"):
+        changes = here | {"user = kitcat-mail": "user = root"}
+        (checkout / name).write_text(deployed(f"dovecot/{name}", changes))
+    dovecot.url = f"lmtp+unix:{dovecot.root}/run/lmtp-kitcat-mail"
+    return subprocess.run([checkout / "install", USER], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("separator", "settings", "shown"),
+    [
+        (".", "", "Parent.Child"),
+        ("/", "", "Parent/Child"),
+        ("/", with_prefix("My/"), "My/Parent/Child"),
+        (".", with_prefix("INBOX.") + PUBLIC.format(""), "INBOX.Parent.Child"),
+        (".", PUBLIC.format("Old.").replace("public", "private"), "Parent.Child"),
+    ],
+)
+def test_the_installer_finds_how_folders_are_named(separator, settings, shown):
+    dovecot = Dovecot(separator=separator, settings=settings)
+    dovecot.start()
+    try:
+        assert f"such as {shown}." in install(dovecot).stdout
+    finally:
+        dovecot.stop()
+    assert shown in folders_after(dovecot, "Parent/Child")
+
+
+def test_the_installer_replaces_an_earlier_snippet_and_may_be_run_again():
+    with Dovecot() as dovecot:
+        earlier = write(dovecot.root / "conf.d/95-kitcat-mail.conf", b"# edited\n")
+        assert install(dovecot).returncode == 0
+        assert not earlier.exists()
+        assert (dovecot.root / "kitcat-mail.conf~").read_text() == "# edited\n"
+        assert install(dovecot).returncode == 0
+        assert dovecot.config.read_text().count("!include kitcat-mail.conf") == 1
+
+
+def test_the_installer_changes_nothing_unless_dovecot_answers():
+    with Dovecot() as dovecot:
+        dovecot.stop()
+        result = install(dovecot)
+        assert result.returncode == 1 and "does not say how the folders" in result.stderr
+        assert "kitcat-mail.conf" not in dovecot.config.read_text()
+        assert not any(dovecot.root.glob("kitcat-mail.*"))
+
+
 def test_a_wrong_separator_leaves_only_new_nested_folders_in_the_inbox():
-    dovecot = SortingDovecot(separator=".", script=AS_SHIPPED)
-    found = folders_after(dovecot, "Bugs", "Finance/Billing", "A/B", existing=["Finance.Billing"])
-    assert found == ["Bugs", "Finance.Billing", "INBOX"]
+    dovecot = SortingDovecot(separator="/", script=AS_SHIPPED)
+    found = folders_after(dovecot, "Bugs", "Finance/Billing", "A/B", existing=["Finance/Billing"])
+    assert found == ["Bugs", "Finance/Billing", "INBOX"]
 
 
 @pytest.mark.parametrize("separator", "./")
