@@ -28,6 +28,13 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """In Python 3.11.2, argparse's own fails if stderr does."""
+        streams.remark(f"{self.format_usage()}{self.prog}: error: {message}")
+        self.exit(2)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     streams.prepare()
     atexit.register(gc.freeze)  # a last collection would be a tenth of a short command's time
@@ -66,13 +73,13 @@ def _parse(command: str, *arguments: str) -> argparse.Namespace:
         _help_or_refuse(command)
     summary, module = COMMANDS[command], import_module(f"{__name__}.{command}")
     description = f"{summary[0].upper()}{summary[1:]}."
-    parser = argparse.ArgumentParser(f"kitcat-mail {command}", description=description)
+    parser = _Parser(f"kitcat-mail {command}", description=description)
     module.add_arguments(parser)
     return parser.parse_args(arguments, argparse.Namespace(run=module.run))
 
 
 def _help_or_refuse(word: str) -> NoReturn:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="kitcat-mail",
         description="Sort mail by rules that are learned from your folders and that you can read.",
         epilog="Run `kitcat-mail COMMAND --help` for a command's options.",
