@@ -52,6 +52,7 @@ class Message:
         """Every value of every header, decoded, by lower-case name."""
         self.content_type = root.content_type
         self._addresses: dict[tuple[str, ...], list[str]] = {}
+        self._masked: dict[str, list[str]] | None = None
 
     def header(self, name: str) -> str:
         """The first value of a header, given its lower-case name, or an empty string."""
@@ -73,8 +74,9 @@ class Message:
 
     def _undecoded(self, *names: str) -> list[str]:
         """The values of the named headers with their encoded words, which a NUL hides."""
-        headers = parse(self._head.replace(b"=?", b"=\0?")).headers
-        return [value.replace("\0", "") for name in names for value in headers.get(name, ())]
+        if self._masked is None:
+            self._masked = parse(self._head.replace(b"=?", b"=\0?")).headers
+        return [value.replace("\0", "") for name in names for value in self._masked.get(name, ())]
 
     @property
     def subject(self) -> str:
