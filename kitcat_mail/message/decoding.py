@@ -1,7 +1,4 @@
-"""From bytes to characters, where the parser leaves that to us or gives up.
-
-A charset is always one that the message declares, or else UTF-8. None is guessed.
-"""
+"""From bytes to characters, by the charset that a header names, or else UTF-8. None is guessed."""
 
 import codecs
 import re
@@ -9,13 +6,9 @@ from binascii import a2b_base64, a2b_qp
 from encodings import aliases, normalize_encoding
 from functools import lru_cache
 
-from kitcat_mail.message.headers import ENCODED_WORD
-
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.ASCII)
-_META_CHARSET = re.compile(rf"<meta\s[^<>]*?{_CHARSET.pattern}", re.ASCII)
-_META_WITHIN = 4096
-_BYTE_ORDER_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
-_BASE64_LINE = re.compile(rb"^[A-Za-z0-9+/=]++(?=[ \t\r]*+$)", re.MULTILINE)
+_MAX_HEADER = 10_000  # `decode_header` is quadratic
+_UNENCODED = "raw-unicode-escape"  # how it hands back the text between encoded words
 # Mail programs write these labels and mean the larger charset (WHATWG Encoding, section 4.2).
 _SUPERSETS = {
     "ascii": "utf-8",
@@ -41,63 +34,48 @@ _CODECS -= {"rot_13", "mbcs"}
 
 
 def decode_text(content: bytes, content_type: str) -> str:
-    """A byte order mark outranks the lower-cased Content-Type, which outranks a meta tag."""
-    if content.startswith(_BYTE_ORDER_MARKS):
-        codec = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-16"
-    elif label := _CHARSET.search(content_type):
-        codec = _codec(label[1])
-    elif "html" in content_type:
-        label = _META_CHARSET.search(content[:_META_WITHIN].lower().decode("latin-1"))
-        # A page whose tag could be read this way is not in UTF-16, whatever the tag says.
-        codec = _codec(label[1]) if label and "utf" not in _codec(label[1]) else "utf-8"
-    else:
-        codec = "utf-8"
-    return _decode(content, codec)
+    """Given the whole lower-cased Content-Type."""
+    label = _CHARSET.search(content_type)
+    return _decode(content, _codec(label[1]) if label else "utf-8")
 
 
-def decode_transfer(content: bytes, encoding: str) -> bytes:
-    """Undo a transfer encoding that the parser passed over, as it knows only the exact names."""
+def decode_transfer(content: bytes | memoryview, encoding: str) -> bytes | memoryview:
+    """Given the lower-cased Content-Transfer-Encoding. Raises ValueError on bad base64."""
     if "base64" in encoding:
-        return _from_base64(content)
+        return a2b_base64(content)
     return a2b_qp(content) if "printable" in encoding else content
 
 
 def decode_words(value: str) -> str:
     """Decode a header whose encoded words touch other text or share a character between them."""
-    text: list[str] = []
-    pending, codec, end = bytearray(), "utf-8", 0
-    for word in ENCODED_WORD.finditer(value):
-        between, end = value[end : word.start()], word.end()
-        if between.strip() or _codec(word[1]) != codec:
-            text += _decode(pending, codec), between if between.strip() else ""
-            pending, codec = bytearray(), _codec(word[1])
-        if word[2] in "Bb":
-            pending += _from_base64(b"".join(word[3].encode().split()))  # it may be folded
-        else:
-            pending += a2b_qp(word[3].encode(), header=True)
-    return "".join([*text, _decode(pending, codec), value[end:]])
+    if "=?" not in value:
+        return value
+    from email.errors import HeaderParseError  # slow to import, and seldom needed
+    from email.header import decode_header
+
+    try:
+        pieces = decode_header(" ".join(value[:_MAX_HEADER].split()))
+    except HeaderParseError:
+        return value
+    return "".join(
+        piece if isinstance(piece, str) else _decode(piece, _codec(label) if label else _UNENCODED)
+        for piece, label in pieces
+    )
 
 
-def _decode(content: bytes | bytearray, codec: str) -> str:
+def _decode(content: bytes, codec: str) -> str:
     try:
         text = content.decode(codec, "replace")
     except RuntimeError:  # Python's ISO-2022-JP-2 fails on some escapes, whatever the error handler
         return "\ufffd"
-    # UTF-7 can spell half a surrogate pair, which could then be neither stored nor printed.
-    return text.encode(errors="replace").decode() if codec == "utf-7" else text
-
-
-def _from_base64(content: bytes) -> bytes:
-    """Decode the lines that are base64, however they are padded. A footer's lines are not."""
-    runs = b"".join(_BASE64_LINE.findall(content)).split(b"=")
-    whole = (run[:-1] if len(run) % 4 == 1 else run for run in runs if run)
-    return b"".join([a2b_base64(run + b"==") for run in whole])
+    # These can spell half a surrogate pair, which could then be neither stored nor printed.
+    return text.encode(errors="replace").decode() if codec in ("utf-7", _UNENCODED) else text
 
 
 @lru_cache(maxsize=256)
 def _codec(label: str) -> str:
     """The codec for a charset label. Only real charsets are looked up; the rest read as UTF-8."""
-    name = normalize_encoding(label.lower())
+    name = normalize_encoding(label.partition("*")[0])  # a language may follow (RFC 2231)
     name = _LABELS.get(name, name)
     codec = codecs.lookup(name).name if name in _CODECS else "utf-8"
     return _SUPERSETS.get(codec, codec)

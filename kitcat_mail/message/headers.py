@@ -10,8 +10,7 @@ from collections.abc import Iterable
 MAX_ADDRESS_HEADER = 64 * 1024
 MAX_ADDRESS = 254  # RFC 5321 section 4.5.3.1.3
 
-# Charset, encoding and text (RFC 2047 section 2). A language may follow the charset (RFC 2231).
-ENCODED_WORD = re.compile(r"=\?([\w.:-]{1,40})(?:\*[\w-]*+)?\?([BbQq])\?([^?]*+)\?=", re.ASCII)
+ENCODED_WORD = re.compile(r"=\?[\w.:*-]{1,80}\?[BbQq]\?[^?]*+\?=", re.ASCII)  # RFC 2047 section 2
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _OUR_HEADER = re.compile(rb"^X-KitCat-[^\n]*\n?(?:[ \t][^\n]*\n?)*", re.IGNORECASE | re.MULTILINE)

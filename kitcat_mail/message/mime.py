@@ -34,7 +34,6 @@ _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*>?From [^\n:][^\n]*\n)?\s*")
 _ATTACHED_MESSAGE = re.compile(rb"822(?<=/rfc822)", re.IGNORECASE)
 # What the parser cannot refuse: a well-formed header that says nothing of the structure.
 _HARMLESS_HEADER = re.compile(rb"(?im)^(?!content-)[!-9;-~]++:.*(?:\n[ \t].*)*")
-_BASE64_LABEL = re.compile(rb"(?im)^content-transfer-encoding:\s*+base64")
 _QUOTED_NAME = re.compile(r'name="([^"]*)"', re.IGNORECASE)
 _EXTENSION = re.compile(r"\.(?![0-9]+\s*$)([A-Za-z0-9]{1,10})\s*$")  # not "Invoice 2024.03"
 # One of these tells mail from a note that happens to begin "Problem: no power".
@@ -120,9 +119,6 @@ class Message:
             text = reader.decode(self._root, self.headers, self._body)
         else:
             text = reader.read(self._root)
-        if reader.was_refused:  # under a name that it does not know, the parser hands base64 over
-            relabelled = _BASE64_LABEL.sub(rb"\g<0>;", self._head + self._body)
-            text = _TextReader().read(parse(relabelled)._root)
         # The cut must not depend on line ends, which differ between a server and a disk.
         return text if len(text) <= MAX_TEXT else text.replace("\r", "")[:MAX_TEXT]
 
@@ -240,7 +236,6 @@ class _TextReader:
 
     def __init__(self) -> None:
         self._parts_left, self._bytes_left = MAX_PARTS, MAX_MARKUP
-        self.was_refused = False
 
     def read(self, part: PyLazyMimePart) -> str:
         self._parts_left -= 1
@@ -262,16 +257,14 @@ class _TextReader:
     ) -> str:
         """The text of one part. To give its `body` spares the parser reading the headers again."""
         encoding = headers.get("content-transfer-encoding", [""])[0].lower()
-        parser_decodes = encoding in ("base64", "quoted-printable")
+        parser_decodes = encoding in ("base64", "quoted-printable")  # it knows no other spelling
         try:
-            whole = part.content if parser_decodes or body is None else body
-        except ParseError:
-            self.was_refused = True
+            given = (part.content if parser_decodes or body is None else body) or b""
+            whole = given if parser_decodes else decode_transfer(given, encoding)
+        except (ParseError, ValueError):
             return ""
-        content = bytes((whole or b"")[: self._bytes_left])
+        content = bytes(whole[: self._bytes_left])
         self._bytes_left -= len(content)
-        if not parser_decodes:
-            content = decode_transfer(content, encoding)
         content_type = " ".join(headers.get("content-type", ())).lower()
         return shown_text(decode_text(content, content_type), part.content_type, content_type)
 

@@ -102,6 +102,8 @@ def test_subjects_are_decoded(subject):
         ("Re: =?utf-8?b?R3LDtsOfZQ?= or =?utf-8*de?q?Ma=C3=9F?=", "Re: Größe or Maß"),
         ("=?cp932?b?kL+LgY+R?=", "請求書"),
         ("Is 2+2=? hard", "Is 2+2=? hard"),
+        ("Größe 請:=?utf-8?q?Ma=C3=9F?=", "Größe 請:Maß"),
+        ("Re:=?utf-8?b?Q?=", "Re:=?utf-8?b?Q?="),
         ("=?utf-8?b?cGFzdCBk\r\n dWU=?=", "past due"),
         ("=?x-euc-jp?b?wMG14b3xsA==?=", "請求書\ufffd"),
         ("=?utf-8?q?Gr=C3=B6=C3=9Fe?_Ma=C3?=", "Größe? Ma\ufffd"),
@@ -121,30 +123,8 @@ def test_what_a_codec_mishandles_leaves_text_that_can_be_stored(label, content):
 
 
 @pytest.mark.parametrize(
-    ("content_type", "content"),
-    [
-        ("text/html", '<meta charset="windows-1251">счёт'.encode("cp1251")),
-        ("text/html", '<META content="text/html; charset=KOI8-R">счёт'.encode("koi8_r")),
-        ("text/html", '<meta charset="utf-16">счёт'.encode()),
-        ("text/html; charset=utf-8", '<meta charset="windows-1251">счёт'.encode()),
-        ("text/plain", "счёт".encode("utf-16")),
-        ("text/plain; charset=iso-8859-1", "счёт".encode("utf-8-sig")),
-    ],
-)
-def test_a_charset_may_be_declared_in_the_content(content_type, content):
-    assert words(part(content_type, content)) == ["счёт"]
-
-
-@pytest.mark.parametrize(
     ("encoding", "content"),
-    [
-        ("base64", b"cGFzdCBk\r\ndWU=\r\n\r\n-- \r\nTo leave the list, write to us\r\n"),
-        ("base64", b"cGFzdCBkdWU"),
-        ("base64", b"cGFzdA==\r\nIGR1ZQ==="),
-        ("base64", b"cGFzdCBkdWUgI"),
-        ("BASE64 ", b"cGFzdCBkdWU="),
-        ("quoted-printable;", b"pa=\r\nst=20due"),
-    ],
+    [("BASE64 ", b"cGFzdCBkdWU="), ("quoted-printable;", b"pa=\r\nst=20due")],
 )
 def test_sloppy_transfer_encodings_are_read(encoding, content):
     text = part("text/plain", content, f"Content-Transfer-Encoding: {encoding}")
@@ -226,8 +206,9 @@ def test_an_attached_message_counts():
     assert words(raw) == ["inner", "grösse"]
 
 
-def test_a_part_that_cannot_be_decoded_spoils_no_other():
-    broken = part("text/plain", b"?not base64?", "Content-Transfer-Encoding: base64")
+@pytest.mark.parametrize("encoding", ["base64", "base64;"])
+def test_a_part_that_cannot_be_decoded_spoils_no_other(encoding):
+    broken = part("text/plain", b"?not base64?", f"Content-Transfer-Encoding: {encoding}")
     assert words(multipart("mixed", broken, part("text/plain", b"fine"))) == ["fine"]
 
 
