@@ -62,10 +62,10 @@ def find_folders(path: Path) -> list[Folder]:
         if not (path.is_file() and holds_many(path, _start_of(path))):  # a pipe reads only once
             raise KitcatError(f"{path} is not an mbox file; give the directory of your folders")
         return [_mbox_folder(path, ())]
-    named = (path.stem,) if path.suffix.lower() in _APPLE_SUFFIXES else ()
+    named = (_shown(path.stem),) if path.suffix.lower() in _APPLE_SUFFIXES else ()
     found = list(_walk(path, named, frozenset()))
     if len(found) == 1 and isinstance(found[0], FileFolder) and found[0].name == _INBOX:
-        found[0].name = _join((path.name,))  # one folder among several sources
+        found[0].name = _shown(path.name)  # one folder among several sources
     return found
 
 
@@ -91,16 +91,16 @@ def _walk(directory: Path, parents: tuple[str, ...], above: frozenset[Path]) -> 
         children = sorted(listing, key=_natural_order)
     directories = [directory / child.name for child in children if child.is_dir()]
     dotted = {
-        child: folder_name(child.name)
+        child: folder_name(_as_text(child.name))
         for child in directories
         if child.name.startswith(".") and is_maildir(child)
     }
-    name = _join(parents) or _INBOX
+    name = "/".join(parents) or _INBOX
 
     if is_maildir(directory):
         # Below the source, only folders such as .Sent tell an account from a folder with children.
         is_account = any(map(role_of, dotted.values()))
-        yield MaildirFolder(_join((*parents, _INBOX)) if is_account else name, None, directory)
+        yield MaildirFolder("/".join((*parents, _INBOX)) if is_account else name, None, directory)
         directories = [child for child in directories if child.name not in _MAILDIR_PARTS]
     elif directory.suffix.lower() in _APPLE_SUFFIXES and (directory / "mbox").is_file():
         yield mbox.MboxFolder(name, None, directory / "mbox")
@@ -118,7 +118,7 @@ def _walk(directory: Path, parents: tuple[str, ...], above: frozenset[Path]) -> 
             yield FileFolder(name, None, sorted(child.rglob("*.emlx"), key=_natural_order))
         elif not _NOT_MAIL_DIRECTORY.fullmatch(child.name):
             part = child.stem if child.suffix.lower() in _DIRECTORY_SUFFIXES else child.name
-            yield from _walk(child, (*parents, part), above | {real})
+            yield from _walk(child, (*parents, _shown(part)), above | {real})
 
 
 def _folders_of_files(files: list[Path], parents: tuple[str, ...]) -> Iterator[Folder]:
@@ -134,12 +134,12 @@ def _folders_of_files(files: list[Path], parents: tuple[str, ...]) -> Iterator[F
         elif suffix == ".txt" or parse(start).headers:
             messages.append(path)
     if messages:
-        yield FileFolder(_join(parents) or _INBOX, None, messages)
+        yield FileFolder("/".join(parents) or _INBOX, None, messages)
 
 
 def _mbox_folder(path: Path, parents: tuple[str, ...]) -> Folder:
     own = path.stem if path.suffix.lower() in (*_MBOX_SUFFIXES, ".txt") else path.name
-    return mbox.MboxFolder(_join((*parents, own)), None, path)
+    return mbox.MboxFolder("/".join((*parents, _shown(own))), None, path)
 
 
 def _assign_roles(folders: list[Folder]) -> None:
@@ -207,8 +207,8 @@ def _start_of(path: Path) -> bytes:
         return file.read(_SNIFF)
 
 
-def _join(parts: tuple[str, ...]) -> str:
-    return "/".join(map(shown_name, map(_as_text, parts)))
+def _shown(name: str) -> str:
+    return shown_name(_as_text(name))
 
 
 def _as_text(name: str | Path) -> str:

@@ -113,6 +113,11 @@ def test_folders_are_known_in_the_spelling_that_mbsync_and_offlineimap_keep(tmp_
     assert topics(tmp_path) == ["Büro"]
 
 
+def test_a_name_is_decoded_only_once(tmp_path):
+    write(tmp_path / ".Q&--A/cur/1:2,S", A)
+    assert topics(tmp_path) == ["Q&-A"]
+
+
 def test_inbox_and_sent_are_known_where_readpst_names_every_file_mbox(tmp_path):
     for name in ("Inbox", "Sent Items", "Inbox/Taxes"):
         write(tmp_path / "Outlook" / name / "mbox", mbox([A]))
