@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -159,6 +160,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: 
 def plural(count: int, noun: str, nouns: str = "") -> str:
     """As in `1 rule`, `1,204 rules` and, given the plural, `2 categories`."""
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def local_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
 def positive(text: str) -> int:

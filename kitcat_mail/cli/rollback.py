@@ -1,10 +1,16 @@
 """`kitcat-mail rollback`: restore an earlier set of learned rules."""
 
 import argparse
-import time
 from pathlib import Path
 
-from kitcat_mail.cli.common import add_mailbox, complain, positive, print_table, settings
+from kitcat_mail.cli.common import (
+    add_mailbox,
+    complain,
+    local_time,
+    positive,
+    print_table,
+    settings,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
         _print_sets(mailbox.rules)
         return 0
     record, notes = History(mailbox.rules).roll_back(args.number)
-    print(f"Restored set {record.number}, of {_when(record.time)}.")
+    print(f"Restored set {record.number}, of {local_time(record.time)}.")
     print("Unattended training leaves it in force until you run `kitcat-mail train` yourself.")
     for note in notes:
         complain(note, "note")
@@ -46,7 +52,7 @@ def _print_sets(rules: Path) -> None:
     rows = [
         (
             record.number,
-            _when(record.time),
+            local_time(record.time),
             "edited by hand" if record.edited else record.method,
             f"{sum(record.sizes.values()):,}",
             len(record.seals),
@@ -58,7 +64,3 @@ def _print_sets(rules: Path) -> None:
         print_table(("Set", "Saved", "Method", "Messages", "Categories", ""), rows, "><<>>")
     else:
         print(f"{rules} has no history yet: each training adds a set.")
-
-
-def _when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

@@ -81,9 +81,10 @@ def _print_daemon(status: "Status | None", config: "Config") -> None:
         print(f"No daemon is running with {config.path}")
         return
     workers = common.plural(status.workers, "worker")
-    rows = [("Running:", f"since {_when(status.started)}, process {status.pid}, {workers}")]
+    started = common.local_time(status.started)
+    rows = [("Running:", f"since {started}, process {status.pid}, {workers}")]
     rows += [("Listening:", endpoint) for endpoint in status.listen]
-    rows.append(("Loaded:", _when(status.loaded)))
+    rows.append(("Loaded:", common.local_time(status.loaded)))
     for name, mailbox in status.mailboxes.items():
         rules = common.plural(mailbox.rules, "rule")
         categories = common.plural(mailbox.categories, "category", "categories")
@@ -98,7 +99,3 @@ def _print_daemon(status: "Status | None", config: "Config") -> None:
         ]
     rows += [("Error:", error) for error in status.errors]
     common.print_table((), rows)
-
-
-def _when(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
