@@ -75,7 +75,7 @@ def _misspelt_categories(directory: Path, classifier: "Classifier") -> Iterator[
     """A slip in a category's name would quietly make a new folder."""
     from difflib import get_close_matches
 
-    from kitcat_mail.config.schema import fold_name
+    from kitcat_mail.names import fold_name
     from kitcat_mail.rules import category_of_file
 
     names = (name for file in classifier.files if file.learned for name in file.own_categories())
@@ -95,8 +95,8 @@ def _misspelt_categories(directory: Path, classifier: "Classifier") -> Iterator[
 
 
 def _idle_routes(mailbox: "Mailbox", classifier: "Classifier") -> Iterator[str]:
-    from kitcat_mail.config.schema import fold_name
     from kitcat_mail.errors import suggest
+    from kitcat_mail.names import fold_name
 
     known = set(map(fold_name, classifier.categories))
     for name in mailbox.routes:

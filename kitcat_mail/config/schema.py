@@ -1,6 +1,5 @@
 """What a configuration holds: the daemon's own settings, and one or more mailboxes."""
 
-import unicodedata
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -14,6 +13,7 @@ from kitcat_mail.config.server import LOOPBACK, HttpAddress, Limits, Network, Tl
 from kitcat_mail.config.training import Training
 from kitcat_mail.config.values import Confidence, Duration, Section, is_address, with_ascii_domain
 from kitcat_mail.errors import KitcatError, suggest
+from kitcat_mail.names import fold_name
 from kitcat_mail.rules import DEFAULT_MIN_CONFIDENCE, check_category
 
 DEFAULT_MAILBOX = "default"
@@ -131,12 +131,3 @@ class Config(Section, frozen=True, kw_only=True):
             return self.mailboxes[name]
         problem = f"no mailbox '{name}'" if name else "several mailboxes, so give --mailbox"
         raise KitcatError(f"{self.path} has {problem} ({suggest(name or '', self.mailboxes)})")
-
-
-def fold_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def plain_name(name: str) -> str:
-    """What all spellings of a folder share. Maildir++ nests with dots, and has no empty level."""
-    return "/".join(filter(None, fold_name(name).replace(".", "/").split("/")))

@@ -6,8 +6,9 @@ system could misread, so no name reaches outside the rules folder.
 
 import hashlib
 import re
-import unicodedata
 from urllib.parse import unquote
+
+from kitcat_mail.names import shown_name
 
 SUFFIX = ".rules"
 MAX_NAME = 200
@@ -19,13 +20,14 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 def check_category(name: str, noun: str = "category") -> str:
     """The name in its normal form. Raises ValueError, saying why, if it cannot be a category."""
+    name = shown_name(name)
     if not 0 < len(name) <= MAX_NAME:
         raise ValueError(f"a {noun}'s name has 1 to {MAX_NAME} characters")
     if _CONTROL.search(name):
         raise ValueError(f"a {noun}'s name cannot hold control characters")
     if not all(part.strip(". ") for part in name.split("/")):
         raise ValueError(f"each part of a {noun}'s name needs more than dots and spaces")
-    return unicodedata.normalize("NFC", name)
+    return name
 
 
 def file_name(category: str) -> str:
@@ -38,4 +40,4 @@ def file_name(category: str) -> str:
 
 def category_of_file(name: str) -> str:
     """The category that a rule file is named after."""
-    return unicodedata.normalize("NFC", unquote(name[: -len(SUFFIX)]))
+    return shown_name(unquote(name[: -len(SUFFIX)]))

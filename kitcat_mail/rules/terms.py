@@ -85,7 +85,7 @@ def _unquoted(text: str) -> str:
 
 def _text_term(spelling: str) -> str:
     wants_stem = spelling.endswith("~")
-    quoted = spelling.removesuffix("~")
+    quoted = spelling.removesuffix("™~").removesuffix("~")  # or ™ would be a second word
     text = _unquoted(quoted)
     words = fold(text).split()
     if not words:

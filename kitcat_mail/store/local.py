@@ -19,9 +19,10 @@ from pathlib import Path
 
 from kitcat_mail.errors import KitcatError
 from kitcat_mail.message import parse
+from kitcat_mail.names import shown_name
 from kitcat_mail.store import mbox, takeout
 from kitcat_mail.store.files import FileFolder, MaildirFolder
-from kitcat_mail.store.maildir import folder_name, shown_name
+from kitcat_mail.store.maildir import folder_name
 from kitcat_mail.store.roles import Role, role_of
 from kitcat_mail.store.source import Folder
 

@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from random import getrandbits
 
+from kitcat_mail.names import decoded_name
 from kitcat_mail.store.durable import sync_directory
 
 _HOST = socket.gethostname().replace("/", r"\057").replace(":", r"\072")
@@ -46,22 +47,7 @@ def directory_name(folder: str | None) -> str:
 def folder_name(directory: str) -> str:
     """The folder that a Maildir++ directory such as ".Entw&APw-rfe.2024" holds."""
     name = directory.removeprefix(".").replace(".", "/")
-    return shown_name(_ESCAPED.sub(lambda match: chr(int(match[1], 16)), name))
-
-
-def shown_name(name: str) -> str:
-    """A folder's name on disk or on a server, as a mail client shows it.
-
-    Dovecot, mbsync and offlineimap keep IMAP's modified UTF-7, and macOS decomposes accents.
-    """
-    if "&" in name:
-        from imapclient import imap_utf7
-
-        with suppress(UnicodeError):  # Some programs write plain UTF-8, or a bare "&".
-            decoded: str = imap_utf7.decode(name.encode("ascii"))
-            if imap_utf7.encode(decoded).decode("ascii") == name:
-                name = decoded
-    return unicodedata.normalize("NFC", name)
+    return decoded_name(_ESCAPED.sub(lambda match: chr(int(match[1], 16)), name))
 
 
 def nested_directory(root: Path, folder: str) -> Path:
@@ -72,7 +58,7 @@ def nested_directory(root: Path, folder: str) -> Path:
         if not os.path.isdir(path):
             # Below the top, mbsync's `SubFolders Legacy` puts a dot in front.
             names = {level, level if parent == root else f".{level}"}
-            alike = (child for child in parent.glob("*") if shown_name(child.name) in names)
+            alike = (child for child in parent.glob("*") if decoded_name(child.name) in names)
             path = min(filter(Path.is_dir, alike), default=path)
     return path
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from kitcat_mail.errors import FileError, KitcatError
 from kitcat_mail.message.dictionary import key
+from kitcat_mail.names import shown_name
 from kitcat_mail.rules import LEARNED, Rule, RuleFile, format_rule, format_rules, parse_rules
 from kitcat_mail.rules.folder import MAX_FILE_SIZE
 from kitcat_mail.rules.parser import SETTINGS
@@ -50,7 +51,7 @@ def find_edits(
     original: Callable[[str, str], bytes | None],
 ) -> Edits:
     """`seals` are those of the set as installed; `original` finds a file by name and checksum."""
-    found = {}
+    found: Edits = {}
     for name, content in live.items():
         if not is_edited(content):
             continue
@@ -71,7 +72,7 @@ def find_edits(
             )
         learned = installed.decode("utf-8-sig").partition(_OWN_SECTION)[0]
         if lines := _differences(learned, text, kept):
-            found[name] = lines
+            found.setdefault(shown_name(name), []).extend(lines)
     return found
 
 

@@ -14,12 +14,12 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from kitcat_mail.config import Mailbox
+from kitcat_mail.names import plain_name
 from kitcat_mail.store.journal import Filing, Journal
 from kitcat_mail.store.threads import TOPIC_LIFETIME, Home, publish_homes
 from kitcat_mail.trainer.corpus import Corpus
 from kitcat_mail.trainer.job import Job, own_folders
 from kitcat_mail.trainer.mail import Mail, by_age
-from kitcat_mail.trainer.selection import folder_key
 from kitcat_mail.trainer.whereabouts import Whereabouts, filed_at
 
 CORRECTION_WEIGHT = 3.0
@@ -67,11 +67,11 @@ class Feedback:
 
     def is_correction(self, mail: Mail, ours: Filing) -> bool:
         if not mail.labels:
-            return ours.folder is not None and folder_key(ours.folder) != _INBOX
+            return ours.folder is not None and plain_name(ours.folder) != _INBOX
         return not any(self._is_at(label, ours) for label in mail.labels)
 
     def _is_at(self, category: str, ours: Filing) -> bool:
-        return folder_key(self._mailbox.folder_of(category)) == folder_key(ours.folder or _INBOX)
+        return plain_name(self._mailbox.folder_of(category)) == plain_name(ours.folder or _INBOX)
 
     def _topic_home(self, mail: Mail, home: Home, before: Home | None) -> Home:
         ongoing = before and before.time >= home.time - TOPIC_LIFETIME

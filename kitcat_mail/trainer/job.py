@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from kitcat_mail.config import DEFAULT_MAILBOX, Config, Mailbox
-from kitcat_mail.config.schema import fold_name
 from kitcat_mail.learn.options import Options
-from kitcat_mail.store.maildir import shown_name
+from kitcat_mail.names import fold_name
 from kitcat_mail.store.source import Source
 from kitcat_mail.store.sources import open_source
 from kitcat_mail.trainer.selection import Selection
@@ -80,7 +79,7 @@ def _routed(mailbox: Mailbox) -> dict[str, str]:
     """A folder teaches the category that is routed to it, unless that is ambiguous."""
     claims = defaultdict(list)
     for category in mailbox.routes:
-        claims[fold_name(shown_name(mailbox.folder_of(category)))].append(category)
+        claims[fold_name(mailbox.folder_of(category))].append(category)
     return {
         folder: category
         for folder, (category, *rivals) in claims.items()

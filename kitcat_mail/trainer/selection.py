@@ -3,11 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import lru_cache
 
-from kitcat_mail.config.schema import fold_name, plain_name
+from kitcat_mail.names import fold_name, plain_name
 from kitcat_mail.rules import check_category
-from kitcat_mail.store.maildir import shown_name
 from kitcat_mail.store.roles import Role
 from kitcat_mail.store.source import Folder
 
@@ -54,22 +52,16 @@ class Selection:
         return frozenset([check_category(folder.name)])
 
 
-@lru_cache(maxsize=4096)
-def folder_key(name: str) -> str:
-    """What all spellings share. A setting or the journal may have the one on disk: B&APw-ro."""
-    return plain_name(shown_name(name))
-
-
 def names_any(pattern: str, folders: Iterable[str]) -> bool:
     return any(_matches(name, [pattern]) for name in folders)
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(folder_key(name), folder_key(p).replace("[", "[[]")) for p in patterns)
+    return any(fnmatchcase(plain_name(name), plain_name(p).replace("[", "[[]")) for p in patterns)
 
 
 def _is(name: str, other: str) -> bool:
-    return folder_key(name) == folder_key(other)
+    return plain_name(name) == plain_name(other)
 
 
 def _naming_problem(name: str) -> str | None:

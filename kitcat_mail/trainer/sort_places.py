@@ -13,6 +13,7 @@ import msgspec
 
 from kitcat_mail.config import Mailbox
 from kitcat_mail.errors import KitcatError, suggest
+from kitcat_mail.names import plain_name
 from kitcat_mail.store import maildir_mover
 from kitcat_mail.store.files import MaildirFolder
 from kitcat_mail.store.imap import mover as imap_mover
@@ -22,7 +23,6 @@ from kitcat_mail.store.local import LocalSource, is_maildir
 from kitcat_mail.store.maildir import folder_name
 from kitcat_mail.store.source import Folder, Source
 from kitcat_mail.store.sources import open_source
-from kitcat_mail.trainer.selection import folder_key
 
 MoveT = TypeVar("MoveT")
 
@@ -55,7 +55,7 @@ class Place:
             if isinstance(folder, MaildirFolder | ImapFolder)
         ]
         name = name or "INBOX"
-        for spelling in (str, folder_key):
+        for spelling in (str, plain_name):
             for folder in folders:
                 if spelling(folder.name) == spelling(name):
                     return folder

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from kitcat_mail.config import Mailbox
 from kitcat_mail.deciding import Decider
+from kitcat_mail.names import plain_name
 from kitcat_mail.rules import Classifier
 from kitcat_mail.store import journal as records
 from kitcat_mail.store.database import BATCH
@@ -22,7 +23,6 @@ from kitcat_mail.store.source import Entry, Folder
 from kitcat_mail.store.threads import find_home, forget_homes
 from kitcat_mail.trainer.job import Progress, quiet
 from kitcat_mail.trainer.mail import Mail, by_age, read_mail
-from kitcat_mail.trainer.selection import folder_key
 from kitcat_mail.trainer.sort_places import Place
 
 
@@ -50,7 +50,7 @@ def plan_sort(
     progress: Progress = quiet,
 ) -> Plan:
     """Decide on each message, and change nothing."""
-    plan, here = Plan(folder), folder_key(folder.name)
+    plan, here = Plan(folder), plain_name(folder.name)
     entries, found, messages = folder.entries(), [], []
     for done, (entry, raw) in enumerate(folder.read(entries), 1):
         found.append((entry, read_mail(raw)))
@@ -59,7 +59,7 @@ def plan_sort(
     filings = journal.filings(mailbox.name, identities) if journal else {}
     for entry, mail in found:
         ours = filings.get(mail.links.identity)
-        if ours and ours.folder and folder_key(ours.folder) != here:
+        if ours and ours.folder and plain_name(ours.folder) != here:
             plan.put_by_people += 1
         else:
             messages.append((entry, mail))
@@ -69,7 +69,7 @@ def plan_sort(
         target = verdict.decision.folder
         if target is None:
             plan.unsure += 1
-        elif folder_key(target) == here:
+        elif plain_name(target) == here:
             plan.at_home += 1
         else:
             plan.moves[target].append(verdict)
@@ -133,4 +133,4 @@ def _placed(decider: Decider, mail: Mail, now: float, here: str) -> bool:
     home = decider.journal and find_home(decider.journal, mailbox.name, mail.links, now)
     if not (home and home.by_person):
         return False
-    return home.category is None or folder_key(mailbox.folder_of(home.category)) != here
+    return home.category is None or plain_name(mailbox.folder_of(home.category)) != here

@@ -11,12 +11,12 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from kitcat_mail.config import Mailbox
+from kitcat_mail.names import plain_name
 from kitcat_mail.store.journal import Filing, Journal
 from kitcat_mail.store.threads import NOWHERE, Home, decided_homes, decided_keys, published_homes
 from kitcat_mail.trainer.corpus import Corpus
 from kitcat_mail.trainer.mail import Mail
 from kitcat_mail.trainer.renamings import Renamings
-from kitcat_mail.trainer.selection import folder_key
 
 
 def filed_at(mail: Mail, ours: Filing | None) -> float:
@@ -32,7 +32,7 @@ class Whereabouts:
     ) -> None:
         self._mailbox, self._corpus, self._filings = mailbox, corpus, filings
         self._journal = journal
-        self._folders = set(map(folder_key, corpus.folders))
+        self._folders = set(map(plain_name, corpus.folders))
         self._published = published_homes(journal, mailbox.name)
         # Most decisions are about mail that is long gone, and to load them all takes seconds.
         keys = {mail.links.key for mail in corpus.mail if mail.links.key is not None}
@@ -136,7 +136,7 @@ class Whereabouts:
         return {
             label
             for label, folder in pairs
-            if folder_key(folder or "") != folder_key(self._mailbox.folder_of(label))
+            if plain_name(folder or "") != plain_name(self._mailbox.folder_of(label))
         }
 
     def _old_names(self, mail: Mail) -> list[tuple[str, str]]:
@@ -150,4 +150,4 @@ class Whereabouts:
         return not self._has_folder(category) or bool(self.renamings.new_name(category, filed))
 
     def _has_folder(self, category: str) -> bool:
-        return folder_key(self._mailbox.folder_of(category)) in self._folders
+        return plain_name(self._mailbox.folder_of(category)) in self._folders

@@ -49,6 +49,7 @@ def meaning(file):
         ("a≥2&b≤1&c=3→x", Rule((Test("a", 2), Test("b", 0, 1), Test("c", 3, 3)), "x")),
         ("subject:webinar -> not billing", Rule((Test("subject:webinar"),), "billing", Kind.VETO)),
         ("* -> billing -1.10", Rule((), "billing", Kind.WEIGHT, -1.1)),
+        ("Acme™~ -> x +2", Rule((Test("acme~"),), "x", Kind.WEIGHT, 2)),
         ("refund~ -> Sales EU/2027 +2", Rule((Test("refund~"),), "Sales EU/2027", Kind.WEIGHT, 2)),
         ("[3] a -> x @ 0.2", Rule((Test("a"),), "x", Kind.CONFIDENCE, 0.2, 3)),
         ("請求書 -> 経理", Rule((Test("請 求 書"),), "経理")),

@@ -7,6 +7,7 @@ import pytest
 
 from kitcat_mail.errors import KitcatError
 from kitcat_mail.message import parse
+from kitcat_mail.rules import check_category
 from kitcat_mail.store import packed
 from kitcat_mail.store.roles import Role, role_of
 from kitcat_mail.store.sources import open_source, read_messages
@@ -113,9 +114,10 @@ def test_folders_are_known_in_the_spelling_that_mbsync_and_offlineimap_keep(tmp_
     assert topics(tmp_path) == ["Büro"]
 
 
-def test_a_name_is_decoded_only_once(tmp_path):
-    write(tmp_path / ".Q&--A/cur/1:2,S", A)
-    assert topics(tmp_path) == ["Q&-A"]
+@pytest.mark.parametrize("directory", ["Sales&Ops-2024", "Sales&-Ops-2024", ".Sales&-Ops-2024"])
+def test_a_name_that_only_looks_like_utf_7_is_kept(tmp_path, directory):
+    write(tmp_path / directory / "cur/1:2,S", A)
+    assert list(map(check_category, topics(tmp_path))) == ["Sales&Ops-2024"]
 
 
 def test_inbox_and_sent_are_known_where_readpst_names_every_file_mbox(tmp_path):

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from kitcat_mail import Classifier, KitcatError
+from kitcat_mail.config import Mailbox, Route
 from kitcat_mail.rules import parse_rules
 from kitcat_mail.trainer import history
 from kitcat_mail.trainer.edits import compose
@@ -48,6 +49,18 @@ def edit(path, pattern, replacement):
 
 def lines(path, start):
     return [line for line in path.read_text().splitlines() if line.startswith(start)]
+
+
+def test_edits_and_routes_under_a_name_in_utf_7_follow_its_category(tmp_path):
+    folders = sorted_mail()
+    folders["B&APw-ro"] = folders.pop("billing")
+    job = Job((str(write_mboxes(tmp_path / "mail", folders)),), tmp_path / "rules")
+    (job.rules / "learned").mkdir(parents=True)
+    (job.rules / "learned/B&APw-ro.rules").write_text('iban -> "B&APw-ro" +50\n')
+    assert retrain(job).notes == ["your edits to learned/Büro.rules are kept"]
+    assert Classifier.load(job.rules).classify(mail(body="iban")).categories == ["Büro"]
+    mailbox = Mailbox(name="desk", routes={"B&APw-ro": Route(folder="Office")})
+    assert mailbox.folder_of("Büro") == "Office"
 
 
 def test_added_changed_and_deleted_lines_last_through_many_retrains(job, billing, retrain_on_more):

@@ -290,7 +290,7 @@ def test_an_old_name_that_a_person_made_again_is_still_a_category(root, job):
     [
         ({}, "Büro"),
         ({"desk": Route(folder="B&APw-ro")}, "desk"),
-        ({"B&APw-ro": Route()}, "B&APw-ro"),
+        ({"B&APw-ro": Route()}, "Büro"),
     ],
 )
 def test_a_folder_may_be_named_as_it_is_spelt_on_disk(root, job, routes, label):

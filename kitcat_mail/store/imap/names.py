@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from imapclient import imap_utf7
 
-from kitcat_mail.config.schema import fold_name, plain_name
-from kitcat_mail.store.maildir import shown_name
+from kitcat_mail.names import decoded_name, fold_name, plain_name
 from kitcat_mail.store.roles import Role, role_of
 
 INBOX = "INBOX"
@@ -95,7 +94,7 @@ def _is_own(path: bytes, home: bytes, others: list[bytes]) -> bool:
 def _name(path: bytes, separator: bytes | None) -> str:
     if path.upper() == b"INBOX":  # RFC 3501 section 5.1
         return INBOX
-    name = shown_name(path.decode(errors="replace"))  # RFC 3501 section 5.1.3
+    name = decoded_name(path.decode(errors="replace"))
     return name.replace((separator or b"/").decode(), "/")
 
 
