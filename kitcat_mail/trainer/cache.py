@@ -25,6 +25,7 @@ from kitcat_mail.trainer.mail import Mail
 
 T = TypeVar("T")
 
+_VERSION = sha256(f"{__version__} {ANALYZER_VERSION}".encode()).hexdigest()[:6]
 _UNUSED_LIFETIME = 30 * DAY
 _PATIENCE = 30
 _SETUP = """
@@ -49,8 +50,7 @@ class Cache:
         self._connection: sqlite3.Connection | None = None
         if directory is None:
             return
-        digest = sha256(os.fsencode(f"{__version__} {ANALYZER_VERSION} {name}")).hexdigest()
-        self._path = directory / f"{digest[:20]}.cache"
+        self._path = directory / f"{_VERSION}{sha256(os.fsencode(name)).hexdigest()[:14]}.cache"
         with self._or_do_without():
             directory.mkdir(0o700, parents=True, exist_ok=True)
             self._path.touch(0o600)
@@ -112,5 +112,6 @@ class Shelf(Generic[T]):
 def _drop_unused(directory: Path) -> None:
     """Mail must not outlive its source here."""
     for path in directory.glob(f"{'[0-9a-f]' * 20}.cache"):
-        if path.stat().st_mtime < time.time() - _UNUSED_LIFETIME:
+        outdated = not path.name.startswith(_VERSION)
+        if outdated or path.stat().st_mtime < time.time() - _UNUSED_LIFETIME:
             path.unlink(missing_ok=True)

@@ -128,6 +128,13 @@ def test_the_cache_of_a_source_that_is_no_longer_used_is_dropped(tmp_path, job):
     assert not old.exists()
 
 
+def test_the_cache_of_another_version_is_dropped(tmp_path, job):
+    write_files(tmp_path / "mail", sorted_mail(1))
+    old = write(job.cache / f"{'0' * 20}.cache", b"words of mail that was deleted")
+    read_corpus(job)
+    assert not old.exists()
+
+
 @pytest.mark.parametrize("damage", ["file", "row", "text", "directory"])
 def test_a_cache_that_cannot_be_used_only_costs_time(tmp_path, job, damage):
     write_mboxes(tmp_path / "mail", sorted_mail(5))
