@@ -18,6 +18,10 @@ _COMMENT = re.compile(r"<!(?=--).*?(?:--!?>|\Z)", re.DOTALL)  # "<!-->" is a who
 _WORD_ENDING_TAG = re.compile(
     r"<(?<=\S<)(?!!--|/?+(?:b|i|u|em|strong|span|font|big|small|wbr)[\s/>])", re.I | re.ASCII
 )
+# The parser copies these into each later paragraph if they are left open. It copies no span.
+_FORMATTING_TAG = re.compile(
+    r"<(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])", re.I | re.ASCII
+)
 # Parsing a tag is quadratic in its attributes, so a long piece ends at a tag with a crowd of them.
 _MAX_ATTRIBUTES, _LONG_PIECE = 100, 16_000
 _ATTRIBUTE = r"""[\s/]*+[^\s/>][^\s/>=]*+(?>\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+)|)"""
@@ -38,7 +42,7 @@ def visible_text(html: str) -> str:
 def _text(html: str) -> str:
     if len(html) > _LONG_PIECE and (crowded := _CROWDED_TAG.search(html)):
         html = html[: crowded.start()]
-    html = _WORD_ENDING_TAG.sub(" <", html)
+    html = _FORMATTING_TAG.sub("<span", _WORD_ENDING_TAG.sub(" <", html))
     text = _parsed_text(html + _END)
     if _END in text:
         return text.removesuffix(_END)

@@ -1,6 +1,7 @@
 """What words and header terms come out of a message."""
 
 import base64
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -340,6 +341,16 @@ def test_only_the_start_of_a_huge_text_is_analysed():
     crowded = b"<p>first<a " + b'x=">" ' * 5000 + b">last"
     assert words(part("text/html", crowded)) == ["first"]
     assert len(parse(mail(body="word " * MAX_TEXT)).text) == MAX_TEXT
+
+
+def test_formatting_that_is_left_open_is_not_copied_into_each_paragraph():
+    page = b'<p><a href="%b">link' % (b"x" * 50_000) + b"<p>more" * 900
+    tracemalloc.start()  # which sees the HTML parser's memory too
+    try:
+        assert words(part("text/html", page)) == ["link", *["more"] * 900]
+        assert tracemalloc.get_traced_memory()[1] < 15_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_only_so_many_encoded_words_are_decoded():
