@@ -68,6 +68,7 @@ class MaildirListener:
         self._announced: set[str] = set()
         self._postponed: dict[str, tuple[float, float]] = {}  # name: (until, the last delay)
         self._wake = threading.Event()
+        self._next_listing = 0.0
         self.problem = ""
 
     def check(self) -> None:
@@ -110,14 +111,17 @@ class MaildirListener:
             return time.monotonic() + FIRST_RETRY_SECONDS
         self.problem = ""
         retries = [until for until, _ in self._postponed.values()]
-        return min([time.monotonic() + RESCAN_SECONDS, *retries])
+        return min([self._next_listing, *retries])
 
     def _scan(self, stop: threading.Event) -> None:
         with new_mail_locked(self._root) as directory:
             names = {self._announced.pop() for _ in range(len(self._announced))}
-            names.update(name for name in os.listdir(directory) if not self._is_ignored(name))
             names.update(name for name, (until, _) in self._postponed.items() if until != _NEVER)
-            self._postponed = {n: wait for n, wait in self._postponed.items() if n in names}
+            # Unread mail that we left in the inbox makes new/ large, and events name what is new.
+            if time.monotonic() >= self._next_listing:
+                names.update(name for name in os.listdir(directory) if not self._is_ignored(name))
+                self._postponed = {n: wait for n, wait in self._postponed.items() if n in names}
+                self._next_listing = time.monotonic() + RESCAN_SECONDS
             for name in sorted(names):  # a name begins with its time
                 until, delay = self._postponed.get(name, (0.0, 0.0))
                 if time.monotonic() >= until and not stop.is_set():

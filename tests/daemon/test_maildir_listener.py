@@ -4,6 +4,7 @@ import os
 import threading
 from contextlib import contextmanager, suppress
 
+from kitcat_mail.daemon import maildir_listener
 from kitcat_mail.daemon.maildir_listener import MaildirListener
 from kitcat_mail.store.maildir import Maildir
 from support.cli import run
@@ -53,6 +54,18 @@ def test_the_daemon_takes_a_backlog_and_then_new_mail(site):
     assert daemon.mail()["Billing"] == [ours + raw]
     assert len(daemon.mail()["INBOX"]) == 1
     assert next(daemon.maildir.glob(".Billing/new/*")).stat().st_mtime == 1e9
+
+
+def test_an_arrival_costs_no_listing_of_the_unread_mail(open_pipeline, monkeypatch):
+    pipeline, site = open_pipeline(**APART)
+    source, listed, listdir = site.directory / "In", [], os.listdir
+    monkeypatch.setattr(maildir_listener, "RESCAN_SECONDS", 3600)
+    monkeypatch.setattr(os, "listdir", lambda path: listed.append(path) or listdir(path))
+    backlog = drop(source, mail(), "1")
+    with listening(pipeline):
+        wait_until_gone(backlog)
+        wait_until_gone(drop(source, mail(), "2"))
+    assert len(listed) == 1
 
 
 def test_in_place_each_message_is_sorted_once_and_read_mail_is_left(open_pipeline):
