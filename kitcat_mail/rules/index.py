@@ -12,7 +12,7 @@ With many rules, most of the time goes to waiting for memory. So a message is co
 import struct
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
@@ -64,6 +64,7 @@ class WeightTable:
 
     A term's weights are packed into one Python integer, so one addition serves every category.
     Each has two lanes of 32 bits: one for the weights that length scales, and one for the rest.
+    Lanes that do not fit go on further pages, each with a stand-in for the terms that it weighs.
     """
 
     def __init__(self, categories: int, terms: Terms) -> None:
@@ -71,10 +72,10 @@ class WeightTable:
         self._lanes = lanes = min(2 * categories, _MAX_LANES)
         self._rules: list[list[Rule]] = [[] for _ in range(2 * categories)]
         self._rankings: dict[tuple[int, bool], _Ranking] = {}
-        self._room = [_LANE_LIMIT] * lanes
+        self._room = [_LANE_LIMIT] * (2 * categories)
         self._signs = sum(_LANE_LIMIT << (_LANE_BITS * lane) for lane in range(lanes))
         self._layout = struct.Struct(f"<{lanes}i")
-        self._padding = (0,) * (2 * categories - lanes)
+        self._pages: list[dict[Term, Term]] = [{} for _ in range(lanes, 2 * categories, _MAX_LANES)]
 
     def lane(self, category: int, scaled: bool) -> int:
         return category if scaled else self._categories + category
@@ -82,13 +83,16 @@ class WeightTable:
     def add(self, lane: int, rule: Rule) -> bool:
         """Take a rule of one test, unless it does not fit or could overflow."""
         (test,), units = rule.tests, round(rule.value * UNITS)
-        if test.high is not None or not 0 < test.low <= 3 or lane >= self._lanes:
+        if test.high is not None or not 0 < test.low <= 3:
             return False
         if (room := self._room[lane] - abs(units)) <= 0:
             return False
         self._room[lane] = room
         self._rules[lane].append(rule)
-        term, packed = self._terms.of(test.term), units << (_LANE_BITS * lane)
+        page, place = divmod(lane, self._lanes)
+        term, packed = self._terms.of(test.term), units << (_LANE_BITS * place)
+        if page:
+            term = self._pages[page - 1].setdefault(term, Term())
         # Sums that are equal stay one object, which for most terms is all three.
         often = term.often + packed
         if test.low <= 2:
@@ -101,12 +105,18 @@ class WeightTable:
 
     def totals(self, counts: Counts) -> tuple[int, ...]:
         """Each lane's sum in `UNITS`."""
+        totals = self._sums(counts.items())
+        for page in self._pages:
+            totals += self._sums([(page[term], counts[term]) for term in page.keys() & counts])
+        return totals
+
+    def _sums(self, counts: Iterable[tuple[Term, int]]) -> tuple[int, ...]:
         total = 0
-        for term, count in counts.items():
+        for term, count in counts:
             total += term.once if count == 1 else term.twice if count == 2 else term.often
         # Adding the sign bits undoes the borrows between lanes; flipping them restores the signs.
         lanes = (total + self._signs) ^ self._signs
-        return self._layout.unpack(lanes.to_bytes(self._layout.size, "little")) + self._padding
+        return self._layout.unpack(lanes.to_bytes(self._layout.size, "little"))
 
     def fired(
         self, category: int, counts: Counts, negative: bool, most: int | None
