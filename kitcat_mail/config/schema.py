@@ -1,6 +1,7 @@
 """What a configuration holds: the daemon's own settings, and one or more mailboxes."""
 
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -64,7 +65,7 @@ class Route(Section, frozen=True, kw_only=True):
 _PLAIN_ROUTE = Route()
 
 
-class Mailbox(Section, frozen=True, kw_only=True):
+class Mailbox(Section, frozen=True, kw_only=True, dict=True):
     """One set of rules, with the mail that it sorts and the place where that goes."""
 
     name: str
@@ -83,7 +84,18 @@ class Mailbox(Section, frozen=True, kw_only=True):
     imap: Imap = Imap()
 
     def accepts(self, address: str) -> bool:
-        return not self.accept or any(pattern.matches(address) for pattern in self.accept)
+        if not self.accept:
+            return True
+        plain, patterns = self._accepted
+        return with_ascii_domain(address.casefold()) in plain or any(
+            pattern.matches(address) for pattern in patterns
+        )
+
+    @cached_property
+    def _accepted(self) -> tuple[set[str], set[RecipientPattern]]:
+        """A site may list thousands of addresses, so only wildcards are tried in turn."""
+        patterns = {each for each in self.accept if "*" in each or "?" in each}
+        return set(map(with_ascii_domain, {*self.accept} - patterns)), patterns
 
     def route(self, category: str) -> Route:
         """The category's route, whose name may differ in letter case."""

@@ -153,7 +153,10 @@ def test_a_mailbox_whose_mail_would_go_to_another_is_a_mistake(config):
 @pytest.mark.parametrize("written", ["Bücher.example", "xn--bcher-kva.example"])
 @pytest.mark.parametrize("sent", ["bücher.example", "XN--bcher-kva.example"])
 def test_an_international_domain_is_accepted_in_both_spellings(config, written, sent):
-    assert config(f"accept: '*@{written}'").mailbox().accepts(f"help@{sent}")
+    for local in ("*", "Help"):
+        mailbox = config(f"accept: '{local}@{written}'").mailbox()
+        assert mailbox.accepts(f"help@{sent}")
+        assert not mailbox.accepts("help@example.org")
 
 
 @pytest.mark.parametrize(
