@@ -55,7 +55,9 @@ class Mover:
     def folder(self, name: str) -> Named:
         """The folder of this name, which is made if need be."""
         if name not in self._known:
-            self._known[name] = self.account.names().find(name) or self._create(name)
+            names = self.account.names()
+            self._known |= {folder.name: folder for folder in reversed(names.folders)}
+            self._known[name] = names.find(name) or self._create(name)
         return self._known[name]
 
     def plan(self, origin: ImapFolder, entries: Sequence[Entry], target: str) -> Move | None:
